@@ -1,0 +1,3 @@
+//! Runs the hooks of the units on one machine.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Deploys and runs Juju charms on many clouds at once.
+
+fn main() {}

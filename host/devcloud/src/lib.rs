@@ -1,0 +1,1 @@
+//! A cloud whose machines are local processes.

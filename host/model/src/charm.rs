@@ -1,0 +1,104 @@
+//! What a charm says about itself.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AppName, Arch, Base, EndpointName, Refusal, config::OptionSpec, ids::as_text};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Charm {
+    pub name: AppName,
+    pub summary: String,
+    pub subordinate: bool,
+    /// Without the implicit `juju-info`.
+    pub endpoints: BTreeMap<EndpointName, Endpoint>,
+    pub extra_bindings: BTreeSet<EndpointName>,
+    pub options: BTreeMap<String, OptionSpec>,
+    /// In the charm's order. Empty when it names none, and then it runs on any.
+    pub bases: Vec<Base>,
+    /// Empty when it runs on any.
+    pub architectures: BTreeSet<Arch>,
+    /// The least number of instances of each kind of storage.
+    pub storage: BTreeMap<String, u32>,
+    pub resources: BTreeSet<String>,
+    /// Why coven can never run it, such as being for Kubernetes or assuming a newer Juju.
+    pub unmet_assumption: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Endpoint {
+    pub role: Role,
+    pub interface: String,
+    pub scope: Scope,
+    /// The most relations that it may be in.
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    Provider,
+    Requirer,
+    Peer,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Scope {
+    #[default]
+    Global,
+    Container,
+}
+
+impl Charm {
+    /// The endpoints that it declares, and the implicit `juju-info`.
+    pub fn all_endpoints(&self) -> BTreeMap<EndpointName, Endpoint> {
+        let mut all = self.endpoints.clone();
+        all.entry(EndpointName::juju_info()).or_insert_with(|| Endpoint {
+            role: Role::Provider,
+            interface: EndpointName::juju_info().to_string(),
+            scope: Scope::Global,
+            limit: None,
+        });
+        all
+    }
+
+    /// Every name that `network-get` answers for.
+    pub fn bindings(&self) -> BTreeSet<EndpointName> {
+        self.all_endpoints().into_keys().chain(self.extra_bindings.iter().cloned()).collect()
+    }
+}
+
+/// Names a charm within a model, such as `local:db-0`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct CharmUrl {
+    pub name: AppName,
+    pub revision: u32,
+}
+
+impl FromStr for CharmUrl {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        let parsed = || {
+            let (name, revision) = text.strip_prefix("local:")?.rsplit_once('-')?;
+            Some(Self { name: name.parse().ok()?, revision: revision.parse().ok()? })
+        };
+        parsed().ok_or_else(|| Refusal::invalid(format!("{text:?} is not a charm URL")))
+    }
+}
+
+impl fmt::Display for CharmUrl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "local:{}-{}", self.name, self.revision)
+    }
+}
+
+as_text!(CharmUrl);

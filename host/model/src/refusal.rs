@@ -1,0 +1,87 @@
+//! Why a request was turned down, and what to do about it.
+
+use serde::{Deserialize, Serialize};
+
+/// The class of a refusal, for programs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum RefusalKind {
+    /// The request is wrong in itself.
+    Invalid,
+    NotFound,
+    /// The request clashes with the present state.
+    Conflict,
+    /// The caller is not known.
+    Unauthenticated,
+    /// The caller may not do this.
+    Forbidden,
+    Unsupported,
+    /// Something that the request needs, such as the disk or a cloud, failed.
+    Unavailable,
+}
+
+/// An error for a person. A refused request has changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub kind: RefusalKind,
+    pub message: String,
+    /// What to do next.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hint: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), hint: None }
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Invalid, message)
+    }
+
+    /// `what` reads like `unit "db/0"`.
+    pub fn not_found(what: impl std::fmt::Display) -> Self {
+        Self::new(RefusalKind::NotFound, format!("{what} not found"))
+    }
+
+    pub fn conflict(message: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Conflict, message)
+    }
+
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Forbidden, message)
+    }
+
+    pub fn unsupported(message: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Unsupported, message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(RefusalKind::Unavailable, message)
+    }
+
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hint = Some(hint.into());
+        self
+    }
+
+    /// Replaces the hint with the known name that is closest to a mistyped one, if any is close.
+    pub fn suggest<S: AsRef<str>>(self, typed: &str, known: impl IntoIterator<Item = S>) -> Self {
+        let closest = known
+            .into_iter()
+            .map(|name| (strsim::damerau_levenshtein(typed, name.as_ref()), name))
+            .filter(|(distance, _)| *distance <= (typed.len() / 3).max(1))
+            .min_by_key(|(distance, _)| *distance);
+        match closest {
+            Some((_, name)) => self.hint(format!("did you mean {:?}?", name.as_ref())),
+            None => self,
+        }
+    }
+
+    /// Says where the fault is, as in `bundle.yaml: line 3`.
+    pub fn at(mut self, place: impl std::fmt::Display) -> Self {
+        self.message = format!("{place}: {}", self.message);
+        self
+    }
+}

@@ -1,0 +1,77 @@
+//! Small helpers for text that people read and write.
+
+use std::{borrow::Cow, fmt::Display};
+
+use jiff::SignedDuration;
+
+use crate::Refusal;
+
+/// Makes others' text safe for a terminal, by spelling out control characters other than line
+/// breaks and tabs, and those that reorder text.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let unsafe_char = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t')
+            || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(unsafe_char) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len());
+    for c in text.chars() {
+        if unsafe_char(c) {
+            safe.extend(c.escape_default());
+        } else {
+            safe.push(c);
+        }
+    }
+    safe.into()
+}
+
+/// Cuts text to at most `limit` bytes, and marks the cut.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))]).into()
+}
+
+/// Joins items with commas.
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// Reads a duration such as `90s`, `5m`, `1h30m` or `0.5s`.
+pub fn duration(text: &str) -> Result<SignedDuration, Refusal> {
+    if text == "0" {
+        return Ok(SignedDuration::ZERO);
+    }
+    let year = SignedDuration::from_hours(24 * 366);
+    text.parse().ok().filter(|span| (SignedDuration::ZERO..=year).contains(span)).ok_or_else(|| {
+        Refusal::invalid(format!("{text:?} is not a duration of up to a year"))
+            .hint("write it like 30s, 5m or 1h30m")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_cannot_reach_a_terminal() {
+        assert_eq!(printable("a\x1b[2J\r\u{202e}é\n"), "a\\u{1b}[2J\\r\\u{202e}é\n");
+    }
+
+    #[test]
+    fn a_cut_falls_between_characters() {
+        assert_eq!(shorten("ééééé", 6), "é...");
+    }
+
+    #[test]
+    fn durations_read_as_juju_writes_them() {
+        assert_eq!(duration("1h30m").unwrap().as_mins(), 90);
+        assert_eq!(duration("0.001s").unwrap().as_millis(), 1);
+        for bad in ["", "5", "-1s", "soon", "99999h"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
+    }
+}

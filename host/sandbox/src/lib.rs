@@ -1,0 +1,1 @@
+//! Runs provider plugins, and signs and sends their requests.
