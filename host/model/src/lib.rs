@@ -8,6 +8,7 @@ pub mod cloud;
 pub mod config;
 pub mod constraints;
 mod ids;
+pub mod manifest;
 pub mod ports;
 pub mod provider;
 pub mod records;
