@@ -1,0 +1,61 @@
+use std::fmt::Display;
+use std::str::FromStr;
+
+use crate::{Error, Result};
+
+/// Named text values: config, constraints, or the public part of a credential.
+///
+/// An empty value counts as unset, since that is how a user clears a config key.
+///
+/// ```
+/// let config = coven_sdk::Attributes::from([("tags", "ssd, gpu"), ("public-ip", "true"), ("network", "")]);
+/// assert_eq!(config.list("tags").collect::<Vec<_>>(), ["ssd", "gpu"]);
+/// assert_eq!(config.parse("public-ip"), Ok(Some(true)));
+/// assert_eq!(config.get("network"), None);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Attributes(pub Vec<(String, String)>);
+
+impl Attributes {
+    /// The value of `name`, if it is set.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0
+            .iter()
+            .find(|(key, _)| key == name)
+            .map(|(_, value)| value.as_str())
+            .filter(|value| !value.is_empty())
+    }
+
+    /// The value of `name`, or an error that names it.
+    pub fn require(&self, name: &str) -> Result<&str> {
+        self.get(name).ok_or_else(|| Error::invalid(format!("`{name}` is not set")))
+    }
+
+    /// The value of `name` as a number, a `bool` or the like, if it is set.
+    pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
+        let parse = |value: &str| {
+            value
+                .trim()
+                .parse()
+                .map_err(|error| Error::invalid(format!("`{name}` cannot be {value:?}: {error}")))
+        };
+        self.get(name).map(parse).transpose()
+    }
+
+    /// The items of a comma-separated value.
+    pub fn list<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.get(name).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty())
+    }
+
+    /// Sets `name`, replacing any earlier value.
+    pub fn set(&mut self, name: &str, value: impl Into<String>) {
+        self.0.retain(|(key, _)| key != name);
+        self.0.push((name.to_owned(), value.into()));
+    }
+}
+
+impl<const N: usize> From<[(&str, &str); N]> for Attributes {
+    fn from(pairs: [(&str, &str); N]) -> Self {
+        Self(pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect())
+    }
+}
