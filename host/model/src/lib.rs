@@ -2,17 +2,24 @@
 //!
 //! Everything here is pure. Time, randomness and what was observed come in as arguments.
 
+pub mod agent;
 mod base;
 pub mod charm;
 pub mod cloud;
 pub mod config;
 pub mod constraints;
 mod ids;
+pub mod log;
 pub mod manifest;
+pub mod model_config;
+pub mod observed;
 pub mod ports;
 pub mod provider;
+pub mod receipts;
 pub mod records;
 mod refusal;
+pub mod registry;
+pub mod state;
 pub mod text;
 
 pub use base::{Arch, Base};
@@ -24,6 +31,7 @@ pub use ids::{
 pub use jiff::{SignedDuration, Timestamp};
 pub use records::Revision;
 pub use refusal::{Refusal, RefusalKind};
+pub use state::Model;
 
 /// The version of Juju whose behaviour coven gives to charms and scripts.
 pub const JUJU_VERSION: &str = "3.6.11";

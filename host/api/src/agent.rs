@@ -1,0 +1,64 @@
+//! The agents' side of the API.
+//!
+//! An agent makes a key and a self-signed certificate, saves them, and presents them in TLS. It
+//! sends `GET` [`CONNECT_PATH`] with `Upgrade:` [`PROTOCOL`] and its [`coven_model::boot::Bearer`].
+//! The first certificate to come with the machine's join token becomes the machine's; after that,
+//! only the certificate counts. Then each side sends frames: a 32-bit big-endian length, and JSON.
+
+use std::sync::Arc;
+
+use coven_model::{
+    Refusal,
+    agent::{Answer, MachineView, Request, Surroundings},
+    log,
+    state::Facts,
+};
+use serde::{Deserialize, Serialize};
+
+pub const CONNECT_PATH: &str = "/v1/agent/connect";
+
+pub const PROTOCOL: &str = "coven-agent/1";
+
+/// The largest frame, in bytes.
+pub const MAX_FRAME: usize = 256 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FromAgent {
+    /// The first frame. `via` is the address that the agent dialled.
+    Hello {
+        facts: Facts,
+        via: String,
+    },
+    /// Requests are carried out in the order in which they were sent.
+    Request {
+        id: u64,
+        request: Request,
+    },
+    /// No unit has a hook left to run, other than one that failed, for the view of this serial.
+    /// It is sent again for each later view of which that is true.
+    Idle {
+        serial: u64,
+    },
+    Log(Vec<log::Line>),
+    /// Sent every sixth of the lease. After half a lease of silence, either side hangs up.
+    Ping(u64),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ToAgent {
+    /// Sent after `Hello`, and whenever it changes. Serials count from 1 on each connection.
+    View {
+        serial: u64,
+        view: Arc<MachineView>,
+        surroundings: Surroundings,
+    },
+    /// Comes after a view that shows the request's effect. A refusal of kind `Unavailable` is
+    /// the controller's own trouble, such as a full disk: send the request again later.
+    Reply {
+        id: u64,
+        result: Result<Answer, Refusal>,
+    },
+    Pong(u64),
+}

@@ -1,0 +1,53 @@
+//! Calls about the controller and its list of models.
+
+pub use coven_model::registry::NewModel;
+use coven_model::{
+    CloudName, CloudType, ControllerName, ControllerUuid, CredentialName, MachineId, ModelName,
+    ModelUuid, Timestamp, UserName, state::Life,
+};
+use serde::{Deserialize, Serialize};
+
+super::calls! { Call:
+    "show-controller" ShowController => ControllerDetails;
+    "list-models" ListModels => Vec<ModelSummary>;
+    "add-model" NewModel => ModelSummary;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShowController {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ControllerDetails {
+    pub uuid: ControllerUuid,
+    pub name: ControllerName,
+    /// Of coven.
+    pub version: String,
+    pub pid: u32,
+    pub addresses: Vec<String>,
+    pub default_cloud: CloudName,
+    pub default_region: Option<String>,
+    /// Who is asking.
+    pub user: UserName,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListModels {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ModelSummary {
+    pub uuid: ModelUuid,
+    pub name: ModelName,
+    pub owner: UserName,
+    pub life: Life,
+    pub created: Timestamp,
+    pub cloud: CloudName,
+    pub cloud_type: CloudType,
+    pub region: Option<String>,
+    pub credential: Option<CredentialName>,
+    /// Each with its number of cores, or 0 while that is unknown.
+    pub machines: std::collections::BTreeMap<MachineId, u32>,
+    pub applications: usize,
+    pub units: usize,
+}

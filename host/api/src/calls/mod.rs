@@ -1,0 +1,18 @@
+//! Every call that a user can make.
+
+mod controller;
+mod model;
+
+pub use controller::*;
+pub use model::*;
+
+/// Gives each request its name in the path, and its reply.
+macro_rules! calls {
+    ($kind:ident: $($name:literal $request:ty => $reply:ty;)*) => {
+        $(impl $crate::$kind for $request {
+            const NAME: &'static str = $name;
+            type Reply = $reply;
+        })*
+    };
+}
+use calls;

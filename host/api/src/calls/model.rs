@@ -1,0 +1,73 @@
+//! Calls about one model.
+
+use std::collections::BTreeMap;
+
+use coven_model::{
+    AppName, Digest,
+    charm::CharmUrl,
+    config::{OptionSpec, Value},
+    constraints::Constraints,
+    log,
+    model_config::Setting,
+};
+use serde::{Deserialize, Serialize};
+
+super::calls! { ModelCall:
+    "show-settings" ShowSettings => ModelSettings;
+    "show-application" ShowApplication => ApplicationDetails;
+    "read-log" ReadLog => LogPage;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShowSettings {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ModelSettings {
+    pub config: BTreeMap<String, Setting>,
+    pub constraints: Constraints,
+    pub ssh_keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShowApplication {
+    pub application: AppName,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ApplicationDetails {
+    pub charm: CharmUrl,
+    pub archive: Digest,
+    pub options: BTreeMap<String, OptionSpec>,
+    /// Only what the operator has set.
+    pub config: BTreeMap<String, Value>,
+    pub constraints: Constraints,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReadLog {
+    pub from: LogPosition,
+    #[serde(default)]
+    pub filter: log::Filter,
+    /// Whether to wait a few seconds for a line, if there is none yet.
+    #[serde(default)]
+    pub wait: bool,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LogPosition {
+    /// 0 is the oldest line that is kept.
+    Cursor(u64),
+    /// So many matching lines before the end.
+    Last(usize),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LogPage {
+    pub lines: Vec<log::Line>,
+    /// Where to go on from.
+    pub cursor: u64,
+    /// Whether more is waiting there already.
+    pub more: bool,
+}

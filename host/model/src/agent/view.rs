@@ -1,0 +1,165 @@
+//! All that one machine's agent may see of its model.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::IpAddr,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AppName, Digest, EndpointName, MachineId, Model, ModelName, ModelUuid, RelationId,
+    SignedDuration, UnitName,
+    charm::CharmUrl,
+    config::Value,
+    ports::OpenPorts,
+    state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Unit, Workload},
+};
+
+/// What an agent is told that comes from the controller rather than from the model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Surroundings {
+    /// Every `host:port` at which this model's machines may find the controller.
+    pub addresses: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct MachineView {
+    pub model: ModelView,
+    /// Whether the agent should now send [`super::Request::Retire`], and uninstall itself.
+    pub retire: bool,
+    pub zone: Option<String>,
+    pub public_address: Option<IpAddr>,
+    /// A unit that is neither here nor in `evicted` is left alone.
+    pub units: BTreeMap<UnitName, UnitView>,
+    /// To be deleted without running any hook.
+    pub evicted: BTreeSet<UnitName>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ModelView {
+    pub uuid: ModelUuid,
+    pub name: ModelName,
+    pub update_status_interval: SignedDuration,
+    pub retry_hooks: bool,
+    /// A leader is replaced only after its agent has been disconnected for this long. So it may
+    /// tell a charm that it leads until half this time after sending a ping that was answered.
+    pub lease: SignedDuration,
+    pub ssh_keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct UnitView {
+    pub life: Life,
+    pub charm: CharmUrl,
+    pub archive: Digest,
+    pub bindings: BTreeSet<EndpointName>,
+    /// Every option, with none where it is unset.
+    pub config: BTreeMap<String, Option<Value>>,
+    /// Whether the application has a leader. One is elected as soon as a live unit's agent
+    /// connects, so a live unit can wait for that before its first hook.
+    pub has_leader: bool,
+    /// Its term, while this unit is the leader.
+    pub term: Option<u64>,
+    pub leader_settings: Data,
+    pub relations: BTreeMap<RelationId, RelationView>,
+    pub workload: Option<Workload>,
+    pub ports: OpenPorts,
+    /// What the charm keeps with `state-set`.
+    pub data: Data,
+    pub resolution: Resolution,
+    /// The sequence number of its last committed [`super::Writes`].
+    pub committed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct RelationView {
+    pub life: Life,
+    pub endpoint: EndpointName,
+    /// The unit's own application, in a peer relation.
+    pub remote_app: AppName,
+    pub in_scope: bool,
+    pub own: Data,
+    /// For the leader, and for every peer.
+    pub own_app: Option<Data>,
+    pub remote_app_bag: Bag,
+    /// The units in scope on the other side, never this one.
+    pub members: BTreeMap<UnitName, Bag>,
+}
+
+/// The view of one machine, if it exists.
+pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
+    let machine = model.machines.get(&id)?;
+    let info = &model.info;
+    let unit =
+        |name: &UnitName| Some((name.clone(), unit_view(model, name, model.units.get(name)?)?));
+    Some(MachineView {
+        model: ModelView {
+            uuid: info.uuid,
+            name: info.name.clone(),
+            update_status_interval: info.config.update_status_interval(),
+            retry_hooks: info.config.retry_hooks(),
+            lease: info.config.leadership_lease(),
+            ssh_keys: info.ssh_keys.clone(),
+        },
+        retire: machine.life == Life::Dying
+            && machine.units.is_empty()
+            && machine.origin != Origin::Cloud,
+        zone: machine.actual_zone().map(String::from),
+        public_address: machine.public_address(),
+        units: machine.units.iter().filter_map(unit).collect(),
+        evicted: machine.evicted.clone(),
+    })
+}
+
+fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
+    let app = model.applications.get(&name.app)?;
+    let charm = model.charms.get(&app.charm)?;
+    let leads = app.leader.as_ref() == Some(name);
+    let relation = |(id, relation, end)| (id, relation_view(model, name, leads, id, relation, end));
+    Some(UnitView {
+        life: unit.life,
+        charm: app.charm.clone(),
+        archive: charm.archive,
+        bindings: charm.charm.bindings(),
+        config: model.effective_config(&name.app).ok()?,
+        has_leader: app.leader.is_some(),
+        term: leads.then_some(app.term),
+        leader_settings: app.leader_settings.clone(),
+        relations: model.relations_of(&name.app).map(relation).collect(),
+        workload: unit.workload.clone(),
+        ports: unit.ports.clone(),
+        data: model.unit_data.get(name).cloned().unwrap_or_default(),
+        resolution: unit.resolution,
+        committed: unit.committed,
+    })
+}
+
+fn relation_view(
+    model: &Model,
+    unit: &UnitName,
+    leads: bool,
+    id: RelationId,
+    relation: &Relation,
+    end: &RelationEnd,
+) -> RelationView {
+    let remote_app = &relation.far_end(&unit.app).app;
+    let app_bag =
+        |app: &AppName| model.app_bags.get(&(id, app.clone())).cloned().unwrap_or_default();
+    let own = model.members.get(&(id, unit.clone()));
+    let others = model.members_of(id, remote_app).filter(|(name, m)| m.in_scope && *name != unit);
+    RelationView {
+        life: relation.life,
+        endpoint: end.endpoint.clone(),
+        remote_app: remote_app.clone(),
+        in_scope: own.is_some_and(|member| member.in_scope),
+        own: own.map(|member| member.bag.data.clone()).unwrap_or_default(),
+        own_app: (leads || relation.is_peer()).then(|| app_bag(&unit.app).data),
+        remote_app_bag: app_bag(remote_app),
+        members: others.map(|(name, member)| (name.clone(), member.bag.clone())).collect(),
+    }
+}

@@ -1,0 +1,274 @@
+//! The settings of a model: coven's own, and those that its cloud's plugin declares.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Base, Refusal, SignedDuration,
+    config::{self, OptionSpec, OptionType, Settings, Value},
+    log::Levels,
+    text,
+};
+
+/// The options that a plugin declares.
+pub type PluginOptions = BTreeMap<String, OptionSpec>;
+
+#[derive(Clone, Copy)]
+enum Kind {
+    Flag,
+    /// With its least value, in milliseconds.
+    Duration(i64),
+    Base,
+    Levels,
+    Url,
+    Certificates,
+}
+
+struct Key {
+    name: &'static str,
+    kind: Kind,
+    default: &'static str,
+    description: &'static str,
+}
+
+macro_rules! keys {
+    ($($id:ident = $name:literal, $kind:expr, $default:literal, $description:literal;)*) => {
+        $(const $id: Key =
+            Key { name: $name, kind: $kind, default: $default, description: $description };)*
+        const KEYS: &[Key] = &[$($id),*];
+    };
+}
+
+keys! {
+    AGENT_TIMEOUT = "agent-timeout", Kind::Duration(1000), "10m",
+        "How long a running instance may go without its agent before that is a problem";
+    APT_MIRROR = "apt-mirror", Kind::Url, "", "The apt mirror that new machines use";
+    RETRY_HOOKS = "automatically-retry-hooks", Kind::Flag, "true",
+        "Whether a failed hook is run again without `resolved`";
+    CA_CERTIFICATES = "ca-certificates", Kind::Certificates, "",
+        "Certificate authorities that new machines trust, in PEM";
+    POLL = "cloud-poll-interval", Kind::Duration(100), "1m",
+        "How often to list the cloud's instances while nothing is pending";
+    DEFAULT_BASE = "default-base", Kind::Base, "", "The base to use where none is given";
+    HOOK_TIMEOUT = "hook-timeout", Kind::Duration(1000), "30m",
+        "How long a hook may run before that is a problem; it is never stopped";
+    LEASE = "leadership-lease", Kind::Duration(4000), "1m",
+        "How long a leader's agent may be silent before another unit takes over";
+    LOGGING = "logging-config", Kind::Levels, "<root>=INFO",
+        "The least level to keep in the log, for each module";
+    SNAP_PROXY = "snap-store-proxy-url", Kind::Url, "", "The snap store proxy that new machines use";
+    UPDATE_STATUS = "update-status-hook-interval", Kind::Duration(1000), "5m",
+        "How often the update-status hook runs";
+}
+
+impl Key {
+    fn parse(&self, text: &str) -> Result<Value, Refusal> {
+        let value = OptionType::String.parse(self.name, text)?;
+        let checked = match self.kind {
+            Kind::Flag => return OptionType::Boolean.parse(self.name, text),
+            Kind::Base | Kind::Url | Kind::Certificates if text.is_empty() => Ok(()),
+            Kind::Base => text.parse::<Base>().map(drop),
+            Kind::Levels => text.parse::<Levels>().map(drop),
+            Kind::Duration(least) => text::duration(text).and_then(|given| {
+                let least = SignedDuration::from_millis(least);
+                require(given >= least, format!("{text} is less than {least:#}"))
+            }),
+            Kind::Url => require(
+                url::Url::parse(text).is_ok_and(|url| ["http", "https"].contains(&url.scheme()))
+                    && !text.contains(|c: char| c.is_whitespace() || c.is_control()),
+                "it is not an http or https URL".into(),
+            ),
+            Kind::Certificates => require(
+                text.contains("-----BEGIN CERTIFICATE-----") && !text.contains("PRIVATE KEY"),
+                "it must hold PEM certificates, and no key".into(),
+            ),
+        };
+        checked.map(|()| value).map_err(|refusal| refusal.at(format!("option {:?}", self.name)))
+    }
+}
+
+fn require(holds: bool, otherwise: String) -> Result<(), Refusal> {
+    holds.then_some(()).ok_or_else(|| Refusal::invalid(otherwise))
+}
+
+fn unknown(key: &str, plugin: &PluginOptions) -> Refusal {
+    let known = KEYS.iter().map(|key| key.name).chain(plugin.keys().map(String::as_str));
+    Refusal::invalid(format!("unknown model option {key:?}"))
+        .hint("`coven model-config` lists the options")
+        .suggest(key, known)
+}
+
+/// Reads the text of one option, be it coven's or the plugin's.
+pub fn parse(key: &str, text: &str, plugin: &PluginOptions) -> Result<Value, Refusal> {
+    match (KEYS.iter().find(|known| known.name == key), plugin.get(key)) {
+        (Some(known), _) => known.parse(text),
+        (None, Some(spec)) => spec.kind.parse(key, text),
+        (None, None) => Err(unknown(key, plugin)),
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelConfig {
+    /// The defaults of its controller, cloud and region when the model was made.
+    inherited: Settings,
+    own: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Source {
+    Default,
+    Controller,
+    Model,
+}
+
+/// One option as it stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Setting {
+    pub value: Value,
+    pub source: Source,
+    pub description: String,
+}
+
+impl ModelConfig {
+    /// Inherited settings that this cloud's plugin does not know are for other clouds.
+    pub fn new(
+        mut inherited: Settings,
+        own: Settings,
+        plugin: &PluginOptions,
+    ) -> Result<Self, Refusal> {
+        inherited.retain(|key, _| plugin.contains_key(key) || KEYS.iter().any(|k| k.name == key));
+        for (key, text) in inherited.iter().chain(&own) {
+            parse(key, text, plugin)?;
+        }
+        Ok(Self { inherited, own })
+    }
+
+    pub(crate) fn change(
+        &mut self,
+        set: Settings,
+        reset: &[String],
+        plugin: &PluginOptions,
+    ) -> Result<(), Refusal> {
+        for key in reset {
+            if self.own.remove(key).is_none() && !self.describe(plugin).contains_key(key) {
+                return Err(unknown(key, plugin));
+            }
+        }
+        for (key, text) in set {
+            parse(&key, &text, plugin)?;
+            self.own.insert(key, text);
+        }
+        Ok(())
+    }
+
+    fn given(&self, key: &str) -> Option<(&str, Source)> {
+        let own = self.own.get(key).map(|text| (text.as_str(), Source::Model));
+        own.or_else(|| Some((self.inherited.get(key)?.as_str(), Source::Controller)))
+    }
+
+    /// Every option, with its value and where that came from.
+    pub fn describe(&self, plugin: &PluginOptions) -> BTreeMap<String, Setting> {
+        let own = KEYS.iter().map(|key| (key.name, key.default.to_owned(), key.description));
+        let plugins = plugin.iter().map(|(name, spec)| {
+            let default = spec.default.as_ref().map(Value::to_string).unwrap_or_default();
+            (name.as_str(), default, spec.description.as_str())
+        });
+        let describe = |(name, default, description): (&str, String, &str)| {
+            let (text, source) = self.given(name).unwrap_or((&default, Source::Default));
+            let value = parse(name, text, plugin).unwrap_or_else(|_| Value::String(text.into()));
+            (name.to_owned(), Setting { value, source, description: description.into() })
+        };
+        plugins.chain(own).map(describe).collect()
+    }
+
+    /// What a plugin is told: those of its own options that have a value.
+    pub fn for_plugin(&self, plugin: &PluginOptions) -> Settings {
+        let value = |(key, spec): (&String, &OptionSpec)| {
+            let given = self.given(key).and_then(|(text, _)| spec.kind.parse(key, text).ok());
+            Some((key.clone(), given.or_else(|| spec.default.clone())?.to_string()))
+        };
+        plugin.iter().filter_map(value).collect()
+    }
+
+    fn text(&self, key: &Key) -> &str {
+        self.given(key.name).map_or(key.default, |(text, _)| text)
+    }
+
+    fn optional(&self, key: &Key) -> Option<&str> {
+        Some(self.text(key)).filter(|text| !text.is_empty())
+    }
+
+    fn duration(&self, key: &Key) -> SignedDuration {
+        text::duration(self.text(key)).or_else(|_| text::duration(key.default)).unwrap_or_default()
+    }
+
+    pub fn agent_timeout(&self) -> SignedDuration {
+        self.duration(&AGENT_TIMEOUT)
+    }
+
+    pub fn hook_timeout(&self) -> SignedDuration {
+        self.duration(&HOOK_TIMEOUT)
+    }
+
+    pub fn poll_interval(&self) -> SignedDuration {
+        self.duration(&POLL)
+    }
+
+    pub fn leadership_lease(&self) -> SignedDuration {
+        self.duration(&LEASE)
+    }
+
+    pub fn update_status_interval(&self) -> SignedDuration {
+        self.duration(&UPDATE_STATUS)
+    }
+
+    pub fn retry_hooks(&self) -> bool {
+        config::boolean(self.text(&RETRY_HOOKS).trim()).unwrap_or(true)
+    }
+
+    pub fn default_base(&self) -> Option<Base> {
+        self.text(&DEFAULT_BASE).parse().ok()
+    }
+
+    pub fn log_levels(&self) -> Levels {
+        self.text(&LOGGING).parse().unwrap_or_default()
+    }
+
+    pub fn apt_mirror(&self) -> Option<&str> {
+        self.optional(&APT_MIRROR)
+    }
+
+    pub fn snap_proxy(&self) -> Option<&str> {
+        self.optional(&SNAP_PROXY)
+    }
+
+    pub fn ca_certificates(&self) -> Option<&str> {
+        self.optional(&CA_CERTIFICATES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_is_valid() {
+        for key in KEYS {
+            assert!(key.parse(key.default).is_ok(), "{}", key.name);
+        }
+    }
+
+    #[test]
+    fn a_reset_goes_back_to_what_was_inherited() {
+        let none = PluginOptions::new();
+        let set = |text: &str| Settings::from([("agent-timeout".into(), text.into())]);
+        let mut config = ModelConfig::new(set("2m"), set("3m"), &none).unwrap();
+        assert_eq!(config.agent_timeout().as_mins(), 3);
+        config.change(Settings::new(), &["agent-timeout".into()], &none).unwrap();
+        assert_eq!(config.agent_timeout().as_mins(), 2);
+        let refusal = config.change(set("1ms"), &[], &none).unwrap_err();
+        assert_eq!(refusal.message, "option \"agent-timeout\": 1ms is less than 1s");
+    }
+}

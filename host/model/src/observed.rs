@@ -1,0 +1,98 @@
+//! What the controller has seen of a model's agents and cloud since it started. None is stored.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    AttemptKey, MachineId, Timestamp,
+    agent::MachineView,
+    provider::{CloudError, Instance},
+};
+
+#[derive(Clone, Debug)]
+pub struct Observed {
+    /// When the controller began to look. An agent not heard from since may be on its way back.
+    pub since: Timestamp,
+    pub agents: imbl::OrdMap<MachineId, Contact>,
+    /// The last listing that succeeded.
+    pub listing: Option<Arc<Listing>>,
+    /// Attempts that were started, but that the listings have stopped showing or never showed.
+    pub absent: imbl::OrdMap<AttemptKey, Absence>,
+    /// What the cloud is failing at. Each entry goes when its task next succeeds.
+    pub troubles: BTreeMap<Task, Trouble>,
+    /// The last boot log read for each attempt whose agent has not joined.
+    pub boot_logs: imbl::OrdMap<AttemptKey, Result<Arc<str>, CloudError>>,
+    /// Whether the cloud's firewall has yet to be brought in line with the model.
+    pub firewall_pending: bool,
+}
+
+impl Observed {
+    pub fn new(since: Timestamp) -> Self {
+        Self {
+            since,
+            agents: imbl::OrdMap::new(),
+            listing: None,
+            absent: imbl::OrdMap::new(),
+            troubles: BTreeMap::new(),
+            boot_logs: imbl::OrdMap::new(),
+            firewall_pending: false,
+        }
+    }
+
+    pub fn is_connected(&self, machine: MachineId) -> bool {
+        self.agents.get(&machine).is_some_and(|contact| contact.connected)
+    }
+
+    /// Since when a machine's agent has been away, unless it is connected.
+    pub fn silent_since(&self, machine: MachineId) -> Option<Timestamp> {
+        match self.agents.get(&machine) {
+            Some(contact) => (!contact.connected).then_some(contact.since),
+            None => Some(self.since),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Contact {
+    pub connected: bool,
+    /// When it connected, or was lost.
+    pub since: Timestamp,
+    /// The address of the controller, or of a relay, that it dialled.
+    pub via: String,
+    /// The view for which it last said that it has no hook left to run.
+    /// The machine has settled while this equals [`crate::agent::view`].
+    pub idle_with: Option<Arc<MachineView>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Listing {
+    /// When it was asked for.
+    pub at: Timestamp,
+    /// The instances with the model's mark. More than one for a key are duplicates.
+    pub instances: BTreeMap<AttemptKey, Vec<Instance>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Absence {
+    pub since: Timestamp,
+    /// Whether it has lasted long enough, over enough listings, to call the instance gone.
+    pub certain: bool,
+}
+
+/// Work on the cloud that belongs to no one machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Task {
+    List,
+    Zones,
+    Firewall,
+    Stop,
+    CleanUp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Trouble {
+    pub error: CloudError,
+    /// How many tries in a row have failed.
+    pub count: u32,
+    pub since: Timestamp,
+    pub retry_at: Timestamp,
+}

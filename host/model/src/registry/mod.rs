@@ -1,0 +1,111 @@
+//! The records that belong to the controller as a whole: users, clouds, credentials, and each
+//! model's claim on them.
+
+mod models;
+
+use std::fmt;
+
+pub use models::{Claim, NewModel};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Arch, CloudName, ControllerName, ControllerUuid, CredentialName, Digest, ModelUuid, Refusal,
+    Secret, UserName,
+    cloud::{Cloud, Credential},
+    config::Settings,
+    receipts::Receipts,
+    records::{One, Table, records},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ControllerInfo {
+    pub uuid: ControllerUuid,
+    pub name: ControllerName,
+    /// Where a model goes when no cloud is named: the cloud that was bootstrapped.
+    pub default_cloud: CloudName,
+    pub default_region: Option<String>,
+    /// Every `host:port` that machines are told to try.
+    pub addresses: Vec<String>,
+    /// In PEM.
+    pub ca_certificate: String,
+    pub ca_key: Secret,
+    /// Defaults for the config of every new model.
+    pub model_defaults: Settings,
+    /// The public keys that every new model starts with.
+    pub ssh_keys: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    /// Of the random token that the user's client holds.
+    pub token: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CredentialId {
+    pub cloud: CloudName,
+    pub owner: UserName,
+    pub name: CredentialName,
+}
+
+impl fmt::Display for CredentialId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "credential \"{}\" for cloud \"{}\"", self.name, self.cloud)
+    }
+}
+
+records! {
+    pub struct Registry {
+        pub info: One<ControllerInfo>,
+        pub users: Table<UserName, User>,
+        pub clouds: Table<CloudName, Cloud>,
+        pub credentials: Table<CredentialId, Credential>,
+        pub models: Table<ModelUuid, Claim>,
+        /// The blob of the agent for each architecture.
+        pub agents: Table<Arch, Digest>,
+        pub receipts: Receipts,
+    }
+}
+
+impl Registry {
+    pub fn new(info: ControllerInfo) -> Self {
+        Self {
+            revision: One::default(),
+            info: One::new(info),
+            users: Table::default(),
+            clouds: Table::default(),
+            credentials: Table::default(),
+            models: Table::default(),
+            agents: Table::default(),
+            receipts: Receipts::default(),
+        }
+    }
+
+    /// The user that a token belongs to.
+    pub fn authenticate(&self, token: &Secret) -> Option<&UserName> {
+        let digest = Digest::of(token.expose());
+        self.users.iter().find(|(_, user)| user.token == digest).map(|(name, _)| name)
+    }
+
+    pub fn cloud(&self, name: &CloudName) -> Result<&Cloud, Refusal> {
+        self.clouds.get(name).ok_or_else(|| {
+            Refusal::not_found(format!("cloud \"{name}\""))
+                .hint(
+                    "`coven clouds` lists the controller's clouds, and `coven add-cloud` adds one",
+                )
+                .suggest(name.as_str(), self.clouds.keys())
+        })
+    }
+
+    pub fn credential(&self, id: &CredentialId) -> Result<&Credential, Refusal> {
+        self.credentials.get(id).ok_or_else(|| {
+            Refusal::not_found(id).hint(format!("add it with `coven add-credential {}`", id.cloud))
+        })
+    }
+
+    /// Where the machines of a cloud are told to find the controller.
+    pub fn addresses_for(&self, _cloud: &CloudName) -> Vec<String> {
+        self.info.addresses.clone()
+    }
+}

@@ -1,0 +1,192 @@
+//! The records of one model.
+
+mod application;
+mod history;
+mod machine;
+mod relation;
+
+use std::collections::BTreeMap;
+
+pub use application::{
+    Activity, Application, Exposure, HookFailure, Resolution, StoredCharm, Unit, Workload,
+    WorkloadState,
+};
+pub use history::{Entity, Event, Side};
+pub use machine::{
+    Abandoned, Attempt, Facts, Interface, Joined, Machine, Origin, Setback, SshHost,
+};
+pub use relation::{Bag, Data, Edits, Member, Relation, RelationEnd};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AppName, AttemptKey, CloudName, ControllerUuid, MachineId, ModelName, ModelUuid, Refusal,
+    RelationId, Timestamp, UnitName, UserName,
+    charm::{Charm, CharmUrl},
+    constraints::Constraints,
+    model_config::ModelConfig,
+    receipts::Receipts,
+    records::{One, Table, records},
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Life {
+    #[default]
+    Alive,
+    /// Asked to go. Its record is removed once nothing depends on it.
+    Dying,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ModelInfo {
+    pub uuid: ModelUuid,
+    pub controller: ControllerUuid,
+    pub name: ModelName,
+    pub owner: UserName,
+    pub cloud: CloudName,
+    pub region: Option<String>,
+    pub life: Life,
+    pub created: Timestamp,
+    pub config: ModelConfig,
+    pub constraints: Constraints,
+    /// Lines of an `authorized_keys` file.
+    pub ssh_keys: Vec<String>,
+}
+
+/// The next number of each kind. None is ever used twice.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Counters {
+    pub machine: u32,
+    pub relation: u32,
+    /// Grows with each election, in any application.
+    pub term: u64,
+}
+
+records! {
+    /// Everything that is stored about one model.
+    pub struct Model {
+        pub info: One<ModelInfo>,
+        pub counters: One<Counters>,
+        pub charms: Table<CharmUrl, StoredCharm>,
+        pub applications: Table<AppName, Application>,
+        /// The next unit number, which outlives its application.
+        pub unit_numbers: Table<AppName, u32>,
+        pub units: Table<UnitName, Unit>,
+        /// What charms keep with `state-set`.
+        pub unit_data: Table<UnitName, Data>,
+        pub machines: Table<MachineId, Machine>,
+        /// Attempts that were given up. They are kept, since their instances may yet appear.
+        pub abandoned: Table<AttemptKey, Abandoned>,
+        /// The firewall groups that may exist on the cloud.
+        pub groups: Table<String, bool>,
+        pub relations: Table<RelationId, Relation>,
+        /// Units that have entered a relation. One that has left stays until the relation goes.
+        pub members: Table<(RelationId, UnitName), Member>,
+        pub app_bags: Table<(RelationId, AppName), Bag>,
+        pub history: Table<(Entity, u64), Event>,
+        pub receipts: Receipts,
+    }
+}
+
+impl Model {
+    pub fn new(info: ModelInfo) -> Self {
+        Self {
+            revision: One::default(),
+            info: One::new(info),
+            counters: One::default(),
+            charms: Table::default(),
+            applications: Table::default(),
+            unit_numbers: Table::default(),
+            units: Table::default(),
+            unit_data: Table::default(),
+            machines: Table::default(),
+            abandoned: Table::default(),
+            groups: Table::default(),
+            relations: Table::default(),
+            members: Table::default(),
+            app_bags: Table::default(),
+            history: Table::default(),
+            receipts: Receipts::default(),
+        }
+    }
+
+    pub fn application(&self, name: &AppName) -> Result<&Application, Refusal> {
+        self.applications.get(name).ok_or_else(|| {
+            missing("application", name).suggest(name.as_str(), self.applications.keys())
+        })
+    }
+
+    pub fn unit(&self, name: &UnitName) -> Result<&Unit, Refusal> {
+        self.units.get(name).ok_or_else(|| missing("unit", name))
+    }
+
+    pub fn machine(&self, id: MachineId) -> Result<&Machine, Refusal> {
+        self.machines.get(&id).ok_or_else(|| missing("machine", id))
+    }
+
+    pub(crate) fn application_mut(&mut self, name: &AppName) -> Result<&mut Application, Refusal> {
+        self.application(name)?;
+        self.applications.get_mut(name).ok_or_else(|| missing("application", name))
+    }
+
+    pub(crate) fn unit_mut(&mut self, name: &UnitName) -> Result<&mut Unit, Refusal> {
+        self.units.get_mut(name).ok_or_else(|| missing("unit", name))
+    }
+
+    pub(crate) fn machine_mut(&mut self, id: MachineId) -> Result<&mut Machine, Refusal> {
+        self.machines.get_mut(&id).ok_or_else(|| missing("machine", id))
+    }
+
+    pub fn stored_charm(&self, url: &CharmUrl) -> Result<&StoredCharm, Refusal> {
+        self.charms.get(url).ok_or_else(|| missing("charm", url))
+    }
+
+    pub fn charm_of(&self, app: &AppName) -> Result<&Charm, Refusal> {
+        Ok(&self.stored_charm(&self.application(app)?.charm)?.charm)
+    }
+
+    /// The value of each of an application's options, or none where it is unset.
+    pub fn effective_config(
+        &self,
+        app: &AppName,
+    ) -> Result<BTreeMap<String, Option<crate::config::Value>>, Refusal> {
+        let set = &self.application(app)?.config;
+        let options = self.charm_of(app)?.options.iter();
+        Ok(options
+            .map(|(key, spec)| (key.clone(), set.get(key).or(spec.default.as_ref()).cloned()))
+            .collect())
+    }
+
+    pub fn units_of(&self, app: &AppName) -> impl Iterator<Item = (&UnitName, &Unit)> + use<'_> {
+        let [first, last] = unit_bounds(app);
+        self.units.range(first..=last)
+    }
+
+    /// An application's relations, each with its own end of it.
+    pub fn relations_of<'a>(
+        &'a self,
+        app: &'a AppName,
+    ) -> impl Iterator<Item = (RelationId, &'a Relation, &'a RelationEnd)> {
+        self.relations.iter().filter_map(|(id, relation)| Some((*id, relation, relation.end(app)?)))
+    }
+
+    /// The units of one application that are or were in a relation.
+    pub fn members_of(
+        &self,
+        relation: RelationId,
+        app: &AppName,
+    ) -> impl Iterator<Item = (&UnitName, &Member)> + use<'_> {
+        let [first, last] = unit_bounds(app);
+        let members = self.members.range((relation, first)..=(relation, last));
+        members.map(|((_, unit), member)| (unit, member))
+    }
+}
+
+fn unit_bounds(app: &AppName) -> [UnitName; 2] {
+    [0, u32::MAX].map(|number| UnitName { app: app.clone(), number })
+}
+
+fn missing(kind: &str, name: impl std::fmt::Display) -> Refusal {
+    Refusal::not_found(format!("{kind} \"{name}\"")).hint("`coven status` shows what the model has")
+}
