@@ -4,6 +4,7 @@
 
 pub mod agent;
 mod base;
+pub mod boot;
 pub mod charm;
 pub mod cloud;
 pub mod config;
