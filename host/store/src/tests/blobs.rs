@@ -1,0 +1,66 @@
+use std::{fs, path::Path};
+
+use coven_model::Digest;
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use tempfile::TempDir;
+use tokio::io::AsyncReadExt;
+
+use crate::{Blobs, Error};
+
+fn hello() -> impl Stream<Item = Result<&'static str, &'static str>> {
+    stream::iter([Ok("hel"), Ok(""), Ok("lo")])
+}
+
+fn arriving(dir: &Path) -> usize {
+    fs::read_dir(dir.join("incoming")).unwrap().count()
+}
+
+#[tokio::test]
+async fn a_blob_is_found_by_its_digest_until_it_is_removed() {
+    let dir = TempDir::new().unwrap();
+    let blobs = Blobs::open(&dir).unwrap();
+    let digest = Digest::of("hello");
+    for expected in [None, Some(digest)] {
+        let blobs = blobs.clone();
+        let put = tokio::spawn(async move { blobs.put(hello(), 5, expected).await });
+        assert_eq!(put.await.unwrap(), Ok((digest, 5)));
+    }
+    assert!(blobs.contains(digest));
+    assert_eq!(blobs.list().await.unwrap(), [digest]);
+
+    let (mut file, size) = blobs.read(digest).await.unwrap();
+    for _ in 0..2 {
+        blobs.remove(digest).await.unwrap();
+    }
+    let mut text = String::new();
+    file.read_to_string(&mut text).await.unwrap();
+    assert_eq!((text.as_str(), size), ("hello", 5));
+    assert_eq!(blobs.read(digest).await.err(), Some(Error::NoBlob(digest)));
+}
+
+#[tokio::test]
+async fn a_transfer_that_fails_or_is_dropped_leaves_nothing() {
+    let dir = TempDir::new().unwrap();
+    let blobs = Blobs::open(&dir).unwrap();
+    let endless = stream::repeat(Ok::<_, &str>("data"));
+    assert_eq!(blobs.put(endless, 99, None).await, Err(Error::TooLarge(99)));
+
+    let (expected, found) = (Digest::of("other"), Digest::of("hello"));
+    let wrong = blobs.put(hello(), 99, Some(expected)).await;
+    assert_eq!(wrong, Err(Error::WrongDigest { expected, found }));
+
+    let broken = blobs.put(hello().chain(stream::iter([Err("reset")])), 99, None).await;
+    assert_eq!(broken, Err(Error::Interrupted("reset".into())));
+
+    assert_eq!(blobs.put(hello().chain(stream::pending()), 99, None).now_or_never(), None);
+    assert_eq!((blobs.list().await.unwrap(), arriving(dir.path())), (vec![], 0));
+}
+
+#[tokio::test]
+async fn what_a_crash_left_is_cleaned_up() {
+    let dir = TempDir::new().unwrap();
+    let (digest, _) = Blobs::open(&dir).unwrap().put(hello(), 5, None).await.unwrap();
+    fs::write(dir.path().join("incoming/half"), "hel").unwrap();
+    assert!(Blobs::open(&dir).unwrap().contains(digest));
+    assert_eq!(arriving(dir.path()), 0);
+}
