@@ -6,6 +6,9 @@
 
 pub mod agent;
 pub mod calls;
+pub mod client;
+pub mod frames;
+pub mod pki;
 
 use coven_model::{Digest, ModelUuid};
 use serde::{Serialize, de::DeserializeOwned};

@@ -1,0 +1,123 @@
+//! The client that agents go through.
+
+use std::{net::SocketAddr, time::Duration};
+
+use bytes::Bytes;
+use coven_model::{Digest, Hasher, Refusal, boot::Enrolment};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http_body_util::BodyExt;
+use hyper::{body::Incoming, upgrade::Upgraded};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+use super::{
+    Endpoint, Error, Failure, Identity,
+    dial::{self, Body, Connection, Dialer},
+};
+use crate::{
+    agent::{CONNECT_PATH, FromAgent, PROTOCOL, ToAgent},
+    blob_path, frames,
+};
+
+pub type LinkSink = frames::Sink<TokioIo<Upgraded>, FromAgent>;
+pub type LinkStream = frames::Stream<TokioIo<Upgraded>, ToAgent>;
+
+/// An open link. Its holder sends the pings, and hangs up on silence.
+pub struct Link {
+    pub sink: LinkSink,
+    pub stream: LinkStream,
+    /// This machine's end of the connection.
+    pub local: SocketAddr,
+    /// The address that was dialled.
+    pub via: String,
+}
+
+#[derive(Clone)]
+pub struct AgentClient {
+    dialer: Dialer,
+    authorization: HeaderValue,
+}
+
+impl AgentClient {
+    pub fn new(enrolment: &Enrolment, identity: &Identity) -> Result<Self, Refusal> {
+        let endpoint = Endpoint {
+            addresses: enrolment.addresses.clone(),
+            ca_certificate: enrolment.ca_certificate.clone(),
+        };
+        Ok(Self {
+            dialer: Dialer::new(&endpoint, Some(identity))?,
+            authorization: dial::authorization(enrolment.bearer().expose())?,
+        })
+    }
+
+    /// Replaces [`super::PATIENCE`].
+    pub fn with_patience(mut self, patience: Duration) -> Self {
+        self.dialer.patience = patience;
+        self
+    }
+
+    pub async fn link(&self) -> Result<Link, Error> {
+        let mut request = dial::request(Method::GET, CONNECT_PATH, dial::body(Bytes::new()))?;
+        request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
+        request.headers_mut().insert(header::UPGRADE, HeaderValue::from_static(PROTOCOL));
+        let (connection, reply) = self.open(request, StatusCode::SWITCHING_PROTOCOLS).await?;
+        let io = hyper::upgrade::on(reply).await.map_err(|e| unreachable(connection.lost(&e)))?;
+        let (sink, stream) = frames::split(TokioIo::new(io));
+        Ok(Link { sink, stream, local: connection.local, via: connection.address })
+    }
+
+    /// Streams a blob, and gives its size. On any error, what was written must be thrown away.
+    pub async fn download(
+        &self,
+        digest: &Digest,
+        into: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<u64, Error> {
+        let request = dial::request(Method::GET, &blob_path(digest), dial::body(Bytes::new()))?;
+        let (connection, reply) = self.open(request, StatusCode::OK).await?;
+        let unwritable = |error| Refusal::unavailable(format!("cannot save {digest}: {error}"));
+        let (mut body, mut hasher, mut size) = (reply.into_body(), Hasher::default(), 0);
+        let address = connection.address.as_str();
+        loop {
+            let next = async {
+                let frame = body.frame().await.transpose();
+                frame.map_err(|error| Failure::new(address, super::Step::Reply, &error))
+            };
+            let Some(frame) = self.dialer.watch(address, next).await.map_err(unreachable)? else {
+                break;
+            };
+            if let Some(chunk) = frame.data_ref() {
+                hasher.update(chunk);
+                size += chunk.len() as u64;
+                into.write_all(chunk).await.map_err(unwritable)?;
+            }
+        }
+        into.flush().await.map_err(unwritable)?;
+        match hasher.finish() {
+            found if found == *digest => Ok(size),
+            found => Err(Refusal::unavailable(format!("asked for {digest}, got {found}")).into()),
+        }
+    }
+
+    async fn open(
+        &self,
+        mut request: Request<Body>,
+        expected: StatusCode,
+    ) -> Result<(Connection, Response<Incoming>), Error> {
+        request.headers_mut().insert(header::AUTHORIZATION, self.authorization.clone());
+        let dialled = self.dialer.dial(self.dialer.deadline()).await;
+        let mut connection = dialled.map_err(Error::Unreachable)?;
+        let address = connection.address.clone();
+        let reply = self.dialer.watch(&address, connection.send(request)).await;
+        let reply = reply.map_err(unreachable)?;
+        if reply.status() == expected {
+            return Ok((connection, reply));
+        }
+        let read = self.dialer.watch(&address, connection.read(reply)).await;
+        let (status, body) = read.map_err(unreachable)?;
+        Err(dial::refusal(status, &body).into())
+    }
+}
+
+fn unreachable(failure: Failure) -> Error {
+    Error::Unreachable(vec![failure])
+}

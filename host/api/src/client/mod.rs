@@ -1,0 +1,31 @@
+//! The clients of a controller: [`Client`] for users, and [`AgentClient`] for agents.
+//!
+//! Neither uses a proxy. Neither waits long on a controller that is down or silent, and both wait
+//! as long as it takes on one that is only busy.
+
+mod agent;
+mod dial;
+mod error;
+mod user;
+
+use std::time::Duration;
+
+pub use agent::{AgentClient, Link, LinkSink, LinkStream};
+pub use error::{Error, Failure, Step};
+use serde::{Deserialize, Serialize};
+pub use user::Client;
+
+pub use crate::pki::Identity;
+
+/// How long a controller may show no sign of life, by default.
+pub const PATIENCE: Duration = Duration::from_millis(4500);
+
+/// Where a controller is, and how to recognise it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Endpoint {
+    /// Each is `host:port`.
+    pub addresses: Vec<String>,
+    /// In PEM.
+    pub ca_certificate: String,
+}

@@ -1,0 +1,81 @@
+//! Keys and certificates.
+//!
+//! None has a date that matters: a new machine's clock is often wrong, and trust is withdrawn by
+//! removing the machine or the controller.
+
+use coven_model::{Refusal, Secret};
+use rcgen::{
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
+};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
+use serde::{Deserialize, Serialize};
+
+use crate::SERVER_NAME;
+
+/// A key and its certificate, in PEM.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub certificate: String,
+    pub key: Secret,
+}
+
+impl Identity {
+    /// A new key with a self-signed certificate, as an agent presents.
+    pub fn generate() -> Result<Self, Refusal> {
+        let mut params = named("coven agent");
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        Self::self_signed(&params)
+    }
+
+    /// The certificate and the key, as rustls takes them.
+    pub fn to_der(&self) -> Result<(CertificateDer<'static>, PrivateKeyDer<'static>), Refusal> {
+        let certificate = CertificateDer::from_pem_slice(self.certificate.as_bytes())
+            .map_err(|error| Refusal::invalid(format!("cannot read a certificate: {error}")))?;
+        let key = PrivateKeyDer::from_pem_slice(self.key.expose().as_bytes())
+            .map_err(|_| Refusal::invalid("cannot read a private key: it is not in PEM"))?;
+        Ok((certificate, key))
+    }
+
+    fn self_signed(params: &CertificateParams) -> Result<Self, Refusal> {
+        let key = KeyPair::generate().map_err(failed)?;
+        let certificate = params.self_signed(&key).map_err(failed)?;
+        Ok(Self { certificate: certificate.pem(), key: Secret::new(key.serialize_pem()) })
+    }
+}
+
+/// Makes a controller's certificate authority.
+pub fn authority() -> Result<Identity, Refusal> {
+    Identity::self_signed(&authority_params())
+}
+
+/// Makes the API server's certificate for [`SERVER_NAME`], signed by an [`authority`].
+pub fn server(authority: &Identity) -> Result<Identity, Refusal> {
+    let signer = KeyPair::from_pem(authority.key.expose()).map_err(failed)?;
+    let mut params = named(SERVER_NAME);
+    params.subject_alt_names = vec![rcgen::SanType::DnsName(SERVER_NAME.parse().map_err(failed)?)];
+    params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    params.use_authority_key_identifier_extension = true;
+    let key = KeyPair::generate().map_err(failed)?;
+    let signed =
+        params.signed_by(&key, &Issuer::new(authority_params(), signer)).map_err(failed)?;
+    Ok(Identity { certificate: signed.pem(), key: Secret::new(key.serialize_pem()) })
+}
+
+fn authority_params() -> CertificateParams {
+    let mut params = named("coven controller CA");
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    params
+}
+
+fn named(common_name: &str) -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params.distinguished_name.push(DnType::CommonName, common_name);
+    params
+}
+
+fn failed(error: rcgen::Error) -> Refusal {
+    Refusal::unavailable(format!("cannot make a certificate: {error}"))
+}
