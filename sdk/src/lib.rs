@@ -30,6 +30,8 @@
 //! ```
 #![warn(missing_docs)]
 
+#[cfg(any(target_arch = "wasm32", test))]
+mod allocator;
 mod attributes;
 mod base;
 mod error;
@@ -43,6 +45,8 @@ mod request;
 mod response;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
+#[cfg(test)]
+mod tests;
 mod types;
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]

@@ -1,1 +1,18 @@
-//! The plugins that ship inside coven.
+//! The plugins that ship inside coven, built from `plugins/`.
+
+/// Each plugin's name and component, in order of name.
+pub static ALL: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/all.rs"));
+
+#[cfg(test)]
+mod tests {
+    use super::ALL;
+
+    #[test]
+    fn each_plugin_is_a_component_under_a_megabyte() {
+        assert!(ALL.iter().any(|(name, _)| *name == "dev"));
+        for (name, bytes) in ALL {
+            assert!(bytes.starts_with(b"\0asm\x0d\0\x01\0"), "{name} is not a component");
+            assert!(bytes.len() < 1_000_000, "{name} is {} bytes", bytes.len());
+        }
+    }
+}

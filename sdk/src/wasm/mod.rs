@@ -19,8 +19,8 @@ pub mod bindings {
 pub mod firewall {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package coven:with-firewall; world ability { export coven:provider/firewall@0.1.0; }",
-        world: "coven:with-firewall/ability",
+        inline: "package coven:abilities; world firewall-only { export coven:provider/firewall@0.1.0; }",
+        world: "coven:abilities/firewall-only",
         with: { "coven:provider/types@0.1.0": crate::wasm::bindings::coven::provider::types },
         pub_export_macro: true,
         export_macro_name: "export_firewall",
@@ -31,8 +31,8 @@ pub mod firewall {
 pub mod enrolment {
     wit_bindgen::generate!({
         path: "wit",
-        inline: "package coven:with-enrolment; world ability { export coven:provider/enrolment@0.1.0; }",
-        world: "coven:with-enrolment/ability",
+        inline: "package coven:abilities; world enrolment-only { export coven:provider/enrolment@0.1.0; }",
+        world: "coven:abilities/enrolment-only",
         with: { "coven:provider/types@0.1.0": crate::wasm::bindings::coven::provider::types },
         pub_export_macro: true,
         export_macro_name: "export_enrolment",
