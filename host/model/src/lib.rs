@@ -22,6 +22,7 @@ mod refusal;
 pub mod registry;
 pub mod state;
 pub mod text;
+pub mod uniter;
 
 pub use base::{Arch, Base};
 pub use ids::{
