@@ -1,0 +1,118 @@
+//! Explains a command line that does not parse. What Juju has and coven lacks is refused by name.
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use coven_model::Refusal;
+
+use crate::error::Error;
+
+/// These lists are read only when parsing fails, so whatever coven does have wins over them.
+const COMMANDS: &str = "actions add-cloud add-credential add-k8s add-secret add-secret-backend \
+    add-space add-storage add-user attach-resource attach-storage autoload-credentials bind \
+    cancel-task change-user-password charm-resources clouds consume controller-config \
+    create-backup create-storage-pool credentials dashboard debug-code debug-hooks \
+    default-credential default-region detach-storage diff-bundle disable-command disable-user \
+    download download-backup enable-command enable-ha enable-user exec export-bundle find \
+    find-offers grant grant-cloud grant-secret import-ssh-key info kill-controller login logout \
+    migrate model-defaults offer offers operations refresh regions register remove-cloud \
+    remove-credential remove-offer remove-saas remove-secret remove-storage remove-user resources \
+    resume-relation revoke revoke-cloud revoke-secret run scale-application scp secrets \
+    set-application-base set-credential show-action show-application show-cloud show-credential \
+    show-offer show-operation show-secret show-storage show-task show-unit show-user spaces ssh \
+    storage storage-pools subnets suspend-relation trust unregister update-cloud \
+    update-credential update-secret upgrade-controller upgrade-machine upgrade-model users \
+    wait-for whoami";
+
+const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";
+
+const FLAGS: &[(&str, &str)] = &[
+    ("add-machine", "--disks --private-key --public-key"),
+    ("add-model", "--owner"),
+    ("add-unit", "--attach-storage"),
+    (
+        "bootstrap",
+        "--agent-version --auto-upgrade --bootstrap-base --bootstrap-constraints \
+         --bootstrap-image --build-agent --clouds --constraints --controller-charm-channel \
+         --controller-charm-path --credential --force --keep-broken --metadata-source --regions \
+         --storage-pool --to",
+    ),
+    ("config", "--color --no-color"),
+    ("debug-log", "--include-labels --exclude-labels --location --retry --retry-delay"),
+    (
+        "deploy",
+        "--attach-storage --bind --channel --device --dry-run --map-machines --overlay \
+         --resource --revision --storage --trust",
+    ),
+    ("destroy-controller", "--model-timeout"),
+    ("expose", "--to-spaces"),
+    ("integrate", "--via"),
+    ("model-config", "--color --no-color --ignore-read-only-fields"),
+    ("models", "--all --exact-time --user"),
+    ("remove-application", "--dry-run"),
+    ("remove-machine", "--dry-run --keep-instance"),
+    ("remove-unit", "--dry-run --num-units"),
+    ("show-controller", "--show-password"),
+    ("status", "--storage"),
+];
+
+fn lists(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|listed| listed == word)
+}
+
+pub fn explain(error: clap::Error) -> Error {
+    let context = |kind| match error.get(kind) {
+        Some(ContextValue::String(text)) => text.as_str(),
+        _ => "",
+    };
+    let command = typed_command();
+    match error.kind() {
+        ErrorKind::DisplayHelp
+        | ErrorKind::DisplayVersion
+        | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            // Help that cannot be printed has no reader to tell.
+            let _ = error.print();
+            return Error::Exit(if error.use_stderr() { 2 } else { 0 });
+        }
+        ErrorKind::InvalidSubcommand => {
+            let name = context(ContextKind::InvalidSubcommand);
+            if lists(COMMANDS, name.trim_start_matches("list-")) {
+                let refusal = Refusal::unsupported(format!("coven does not have {name:?} yet"));
+                return refusal.hint("`coven help` lists the commands that it has").into();
+            }
+        }
+        ErrorKind::UnknownArgument => {
+            let flag = context(ContextKind::InvalidArg);
+            let known = |(name, flags): &(&str, &str)| *name == command && lists(flags, flag);
+            if lists(GLOBAL_FLAGS, flag) || FLAGS.iter().any(known) {
+                let refusal = Refusal::unsupported(format!("coven does not support {flag} yet"));
+                return refusal.hint("run the command without it").into();
+            }
+        }
+        _ => {}
+    }
+    usage(&error, &command)
+}
+
+/// The full name of the command that was typed, or nothing.
+fn typed_command() -> String {
+    let cli = <crate::Cli as clap::CommandFactory>::command();
+    let typed = std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
+    let found = typed.and_then(|typed| cli.find_subcommand(typed));
+    found.map(|command| command.get_name().to_owned()).unwrap_or_default()
+}
+
+/// Recasts clap's paragraphs (the error, tips, usage) as a message and a hint.
+fn usage(error: &clap::Error, command: &str) -> Error {
+    let text = error.render().to_string();
+    let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<Refusal>());
+    let similar = || {
+        let mut tips = text.lines().filter_map(|line| line.trim().strip_prefix("tip: "));
+        tips.find(|tip| tip.contains("similar")).map(str::to_owned)
+    };
+    let help = || match command {
+        "" => "`coven help` lists the commands".to_owned(),
+        _ => format!("see `coven help {command}`"),
+    };
+    let hint = cause.and_then(|cause| cause.hint.clone()).or_else(similar).unwrap_or_else(help);
+    Error::usage(cause.map_or(message.trim_end(), |cause| &cause.message), hint)
+}

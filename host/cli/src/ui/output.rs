@@ -1,0 +1,96 @@
+//! The `--format` and `--output` flags.
+
+use std::path::PathBuf;
+
+use clap::{
+    Args, ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use coven_model::Refusal;
+use serde::Serialize;
+
+use crate::error::{Result, cannot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Tabular,
+    Yaml,
+    Json,
+}
+
+/// The flags of a command that prints a table unless told otherwise.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Listing {
+    /// How to print the result
+    #[arg(long, default_value = "tabular")]
+    pub format: Format,
+    /// Write the result to this file
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+impl Listing {
+    /// `tabular` must give text that is printable already, as a [`super::Table`] does.
+    pub fn show(&self, data: &impl Serialize, tabular: impl FnOnce() -> String) -> Result {
+        match self.format {
+            Format::Tabular => self.write(&tabular()),
+            format => self.write(&serialize(format, data)?),
+        }
+    }
+
+    /// Writes text as it is.
+    pub fn write(&self, text: &str) -> Result {
+        write(self.output.as_ref(), text)
+    }
+}
+
+/// The flags of a command that prints YAML unless told otherwise.
+#[derive(Args)]
+#[command(about = None, long_about = None)]
+pub struct Document {
+    /// How to print the result
+    #[arg(long, default_value = "yaml", value_parser = PossibleValuesParser::new(["yaml", "json"])
+        .map(|name| if name == "json" { Format::Json } else { Format::Yaml }))]
+    pub format: Format,
+    /// Write the result to this file
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+impl Document {
+    pub fn show(&self, data: &impl Serialize) -> Result {
+        self.write(&serialize(self.format, data)?)
+    }
+
+    /// Writes text as it is.
+    pub fn write(&self, text: &str) -> Result {
+        write(self.output.as_ref(), text)
+    }
+}
+
+fn serialize(format: Format, data: &impl Serialize) -> Result<String, Refusal> {
+    if format != Format::Json {
+        return serde_json::to_string_pretty(data).map_err(|e| Refusal::invalid(e.to_string()));
+    }
+    let json = serde_json::to_string(data)
+        .map_err(|error| Refusal::invalid(format!("cannot write JSON: {error}")))?;
+    // JSON lets some control characters through, and a terminal would obey them.
+    let mut safe = String::with_capacity(json.len() + 1);
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => {
+                safe.push_str(&format!("\\u{:04x}", u32::from(c)));
+            }
+            _ => safe.push(c),
+        }
+    }
+    Ok(safe + "\n")
+}
+
+fn write(file: Option<&PathBuf>, text: &str) -> Result {
+    match file {
+        Some(file) => Ok(std::fs::write(file, text).map_err(cannot("write", file.display()))?),
+        None => super::print_raw(text),
+    }
+}
