@@ -82,6 +82,11 @@ impl Constraints {
         Self(merged)
     }
 
+    pub fn with_arch(mut self, arch: Arch) -> Self {
+        self.0.insert("arch", Constraint::Arch(arch));
+        self
+    }
+
     pub fn hardware(&self) -> Hardware {
         let mut hardware = Hardware::default();
         for entry in self.iter() {
@@ -156,9 +161,8 @@ impl FromStr for Constraints {
                 "the constraints are over {MAX_TEXT} bytes long"
             )));
         }
-        if given.contains(|c: char| c == '\\' || c.is_control() && !c.is_whitespace())
-            && given.replace("\\ ", "").contains(|c: char| c == '\\' || c.is_control())
-        {
+        let stray = |c: char| c == '\\' || (c.is_control() && !c.is_whitespace());
+        if given.replace("\\ ", "").contains(stray) {
             return Err(Refusal::invalid("constraints may hold no control character or backslash")
                 .hint("a backslash only goes before a space that is part of a value"));
         }

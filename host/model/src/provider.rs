@@ -120,6 +120,13 @@ pub struct Spec {
     pub user_data: Secret,
 }
 
+impl Spec {
+    /// Tells the model and the key even on a cloud that shows nothing but the name.
+    pub fn hostname(model: ModelUuid, machine: crate::MachineId, key: &AttemptKey) -> String {
+        format!("coven-{:06x}-{machine}-{key}", model.0.as_u128() & 0xff_ffff)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Instance {
     pub id: InstanceId,

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+pub use coven_model::commands::*;
 use coven_model::{
-    AppName, Digest,
+    AppName, Digest, MachineId, UnitName,
     charm::CharmUrl,
     config::{OptionSpec, Value},
     constraints::Constraints,
     log,
     model_config::Setting,
+    state::Relation,
 };
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +18,25 @@ super::calls! { ModelCall:
     "show-settings" ShowSettings => ModelSettings;
     "show-application" ShowApplication => ApplicationDetails;
     "read-log" ReadLog => LogPage;
+
+    "deploy" Deploy => Deployed;
+    "configure" Configure => ();
+    "expose" Expose => ();
+    "unexpose" Unexpose => ();
+    "remove-applications" RemoveApplications => ();
+    "add-units" AddUnits => Vec<UnitName>;
+    "remove-units" RemoveUnits => Vec<UnitName>;
+    "resolve" Resolve => Vec<UnitName>;
+    "integrate" Integrate => Relation;
+    "remove-relation" RemoveRelation => ();
+    "add-machines" AddMachines => Vec<MachineId>;
+    "remove-machines" RemoveMachines => ();
+    "retry-provisioning" RetryProvisioning => Vec<MachineId>;
+    "configure-model" ConfigureModel => ();
+    "set-constraints" SetConstraints => ();
+    "add-ssh-keys" AddSshKeys => ();
+    "remove-ssh-keys" RemoveSshKeys => ();
+    "destroy-model" DestroyModel => ();
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,9 @@
 //! What passes between the controller and a machine's agent: state one way, requests the other.
 
+mod join;
 mod request;
+mod serve;
+mod update;
 mod view;
 
 pub use request::{Answer, Goal, GoalState, Request, Update, Writes};

@@ -79,7 +79,7 @@ records! {
         /// Attempts that were given up. They are kept, since their instances may yet appear.
         pub abandoned: Table<AttemptKey, Abandoned>,
         /// The firewall groups that may exist on the cloud.
-        pub groups: Table<String, bool>,
+        pub groups: Table<String, ()>,
         pub relations: Table<RelationId, Relation>,
         /// Units that have entered a relation. One that has left stays until the relation goes.
         pub members: Table<(RelationId, UnitName), Member>,

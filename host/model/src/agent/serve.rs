@@ -1,0 +1,142 @@
+//! Carrying out an agent's requests, each only for the units on its own machine.
+
+use std::collections::BTreeMap;
+
+use super::{Answer, Goal, GoalState, Request};
+use crate::{
+    AppName, MachineId, Model, Refusal, RelationId, Timestamp, UnitName,
+    state::{Life, Unit, Workload, WorkloadState},
+};
+
+impl Request {
+    /// `from` is the machine whose agent sent it.
+    pub fn apply(
+        self,
+        model: &mut Model,
+        from: MachineId,
+        now: Timestamp,
+    ) -> Result<Answer, Refusal> {
+        match self {
+            Self::Facts(facts) => model.set_facts(from, facts)?,
+            Self::Update { unit, updates } => {
+                model.own_unit(from, &unit)?;
+                updates.into_iter().try_for_each(|update| update.apply(model, &unit, now))?;
+            }
+            Self::Gone(unit) => model.unit_gone(from, &unit)?,
+            Self::Retire => match super::view(model, from) {
+                Some(view) if !view.retire => {
+                    return Err(Refusal::forbidden(format!("machine {from} is not being removed")));
+                }
+                _ => model.forget_machine(from),
+            },
+            Self::GoalState(unit) => {
+                model.own_unit(from, &unit)?;
+                return Ok(Answer::GoalState(model.goal_state(&unit.app)));
+            }
+            Self::AppStatus(unit) => {
+                model.own_unit(from, &unit)?;
+                return model.app_status(&unit);
+            }
+            Self::DepartedData { unit, relation, of } => {
+                model.own_unit(from, &unit)?;
+                return model.remote_data(&unit, relation, of);
+            }
+        }
+        Ok(Answer::Done)
+    }
+}
+
+impl Unit {
+    /// Its workload's status, with any failed hook laid over it.
+    fn reported(&self) -> Workload {
+        match (self.unresolved_failure(), &self.workload) {
+            (Some(failure), _) => Workload {
+                state: WorkloadState::Error,
+                message: format!("hook failed: {:?}", failure.hook),
+                since: failure.since,
+            },
+            (None, Some(workload)) => workload.clone(),
+            (None, None) => Workload {
+                state: WorkloadState::Waiting,
+                message: "waiting for machine".into(),
+                since: self.created,
+            },
+        }
+    }
+}
+
+impl Model {
+    /// Another machine's unit is answered like one that does not exist.
+    fn own_unit(&self, from: MachineId, name: &UnitName) -> Result<&Unit, Refusal> {
+        let own = self.units.get(name).filter(|unit| unit.machine == from);
+        own.ok_or_else(|| Refusal::forbidden(format!("machine {from} has no unit \"{name}\"")))
+    }
+
+    fn unit_gone(&mut self, from: MachineId, name: &UnitName) -> Result<(), Refusal> {
+        if !self.units.contains(name) {
+            self.machine_mut(from)?.evicted.remove(name);
+            return Ok(());
+        }
+        if self.own_unit(from, name)?.life == Life::Alive {
+            return Err(Refusal::forbidden(format!("unit \"{name}\" is not being removed")));
+        }
+        self.forget_unit(name);
+        Ok(())
+    }
+
+    fn goals<'a>(&'a self, app: &AppName) -> impl Iterator<Item = (&'a UnitName, Goal)> + use<'a> {
+        self.units_of(app).map(|(name, unit)| {
+            let Workload { state, since, .. } = unit.reported();
+            let status = if unit.life == Life::Dying { "dying".into() } else { state.to_string() };
+            (name, Goal { status, since })
+        })
+    }
+
+    fn goal_state(&self, app: &AppName) -> GoalState {
+        let units = self.goals(app).map(|(name, goal)| (name.clone(), goal)).collect();
+        let mut relations = BTreeMap::<_, BTreeMap<String, Goal>>::new();
+        for (_, relation, end) in self.relations_of(app).filter(|(_, r, _)| !r.is_peer()) {
+            let remote = &relation.far_end(app).app;
+            let Some(since) = self.applications.get(remote).map(|app| app.created) else {
+                continue;
+            };
+            let status = if relation.life == Life::Dying { "dying" } else { "joined" };
+            let goals = relations.entry(end.endpoint.clone()).or_default();
+            goals.insert(remote.to_string(), Goal { status: status.into(), since });
+            goals.extend(self.goals(remote).map(|(name, goal)| (name.to_string(), goal)));
+        }
+        GoalState { units, relations }
+    }
+
+    fn app_status(&self, unit: &UnitName) -> Result<Answer, Refusal> {
+        let app = self.application(&unit.app)?;
+        if app.leader.as_ref() != Some(unit) {
+            return Err(Refusal::forbidden("this unit is not the leader"));
+        }
+        let units: BTreeMap<_, _> =
+            self.units_of(&unit.app).map(|(name, unit)| (name.clone(), unit.reported())).collect();
+        // Charms cannot read `error` as their application's status.
+        let worst =
+            units.values().filter(|w| w.state != WorkloadState::Error).max_by_key(|w| w.state);
+        let unknown =
+            Workload { state: WorkloadState::Unknown, message: String::new(), since: app.created };
+        let application = app.status.as_ref().or(worst).cloned().unwrap_or(unknown);
+        Ok(Answer::AppStatus { application, units })
+    }
+
+    fn remote_data(
+        &self,
+        unit: &UnitName,
+        id: RelationId,
+        of: UnitName,
+    ) -> Result<Answer, Refusal> {
+        let relation = self.relations.get(&id).filter(|r| r.end(&unit.app).is_some());
+        let relation = relation.ok_or_else(|| Refusal::not_found("relation"))?;
+        if relation.far_end(&unit.app).app != of.app {
+            return Err(Refusal::forbidden("permission denied"));
+        }
+        let missing = Refusal::not_found(format!("unit \"{of}\"'s settings in this relation"));
+        let member = self.members.get(&(id, of)).ok_or(missing)?;
+        Ok(Answer::Data(member.bag.data.clone()))
+    }
+}

@@ -1,0 +1,155 @@
+//! Adding, removing and retrying machines.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Command, Context, require_alive, require_batch};
+use crate::{
+    Base, MachineId, Model, Refusal, Timestamp,
+    constraints::Constraints,
+    placement::Placement,
+    state::{Entity, Event, Life, Machine, Origin, Side},
+    text,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AddMachines {
+    pub count: u32,
+    pub base: Option<Base>,
+    #[serde(default)]
+    pub constraints: Constraints,
+    pub placement: Option<Placement>,
+}
+
+impl Command for AddMachines {
+    type Reply = Vec<MachineId>;
+
+    fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Vec<MachineId>, Refusal> {
+        model.require_alive()?;
+        require_batch(self.count, "machines")?;
+        context.manifest.check_constraints(&self.constraints)?;
+        if let Some(Placement::Machine(id)) = self.placement {
+            return Err(Refusal::invalid(format!("cannot place a new machine on machine {id}"))
+                .hint(format!("to add {id} machines, use -n {id}")));
+        }
+        let base = self.base.or_else(|| model.info.config.default_base()).unwrap_or_default();
+        let add = |_| {
+            model.add_machine(base.clone(), &self.constraints, self.placement.clone(), context.now)
+        };
+        Ok((0..self.count).map(add).collect())
+    }
+}
+
+impl Model {
+    pub(super) fn add_machine(
+        &mut self,
+        base: Base,
+        constraints: &Constraints,
+        placement: Option<Placement>,
+        now: Timestamp,
+    ) -> MachineId {
+        let id = MachineId(self.counters.machine);
+        self.counters.machine += 1;
+        let (zone, placement) = match placement {
+            Some(Placement::Zone(zone)) => (Some(zone), None),
+            Some(Placement::Cloud(text)) => (None, Some(text)),
+            Some(Placement::Machine(_)) | None => (None, None),
+        };
+        let machine = Machine {
+            life: Life::Alive,
+            created: now,
+            origin: Origin::Cloud,
+            base,
+            constraints: constraints.over(&self.info.constraints),
+            placement,
+            zone,
+            units: BTreeSet::new(),
+            evicted: BTreeSet::new(),
+            attempt: None,
+            setback: None,
+            instance: None,
+            running_since: None,
+            agent: None,
+        };
+        self.machines.insert(id, machine);
+        self.record(Entity::Machine(id), Event::new(now, Side::MachineAgent, "pending", ""));
+        id
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RemoveMachines {
+    pub machines: Vec<MachineId>,
+    /// Takes their units along, runs no more hooks, and waits for no agent.
+    #[serde(default)]
+    pub force: bool,
+}
+
+impl Command for RemoveMachines {
+    type Reply = ();
+
+    fn apply(self, model: &mut Model, _: Context<'_>) -> Result<(), Refusal> {
+        for &id in &self.machines {
+            let units = &model.machine(id)?.units;
+            if !self.force && !units.is_empty() {
+                return Err(Refusal::conflict(format!("machine {id} hosts {}", text::list(units)))
+                    .hint("remove its units first, or add --force to take them along"));
+            }
+        }
+        self.machines.iter().for_each(|&id| model.remove_machine(id, self.force));
+        Ok(())
+    }
+}
+
+/// Tries again now to start machines. One whose agent never joined gets a new instance.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RetryProvisioning {
+    /// With none, every machine that failed to start.
+    #[serde(default)]
+    pub machines: Vec<MachineId>,
+}
+
+impl Command for RetryProvisioning {
+    type Reply = Vec<MachineId>;
+
+    fn apply(mut self, model: &mut Model, context: Context<'_>) -> Result<Vec<MachineId>, Refusal> {
+        if self.machines.is_empty() {
+            let failed = model.machines.iter().filter(|(_, machine)| machine.failed_to_start());
+            self.machines.extend(failed.map(|(id, _)| *id));
+        }
+        for &id in &self.machines {
+            let machine = model.machine_mut(id)?;
+            require_alive(machine.life, format!("machine {id}"))?;
+            let started = machine.attempt.as_ref().is_some_and(|attempt| attempt.started.is_some());
+            let refuse = |why: &str| Refusal::conflict(format!("machine {id} {why}"));
+            match (&mut machine.setback, &machine.agent) {
+                _ if machine.origin != Origin::Cloud => return Err(refuse("was added over SSH")),
+                (Some(setback), _) => {
+                    setback.retry_at = Some(context.now);
+                    setback.full_zones.clear();
+                }
+                (None, None) if started || machine.instance.is_some() => model.abandon_attempt(id),
+                (None, None) => return Err(refuse("is still being started")),
+                (None, Some(_)) => {
+                    return Err(refuse("has started already").hint(format!(
+                        "to replace it, run `coven remove-machine --force {id}` and add units anew"
+                    )));
+                }
+            }
+        }
+        Ok(self.machines)
+    }
+}
+
+impl Machine {
+    fn failed_to_start(&self) -> bool {
+        let failed = crate::provider::InstanceState::Failed;
+        let instance_failed = self.instance.as_ref().is_some_and(|found| found.state == failed);
+        self.life == Life::Alive
+            && (self.setback.is_some() || instance_failed && self.agent.is_none())
+    }
+}

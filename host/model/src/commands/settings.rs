@@ -1,0 +1,80 @@
+//! Commands about the model as a whole.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Command, Context};
+use crate::{AppName, Model, Refusal, config::Settings, constraints::Constraints, state::Life};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ConfigureModel {
+    #[serde(default)]
+    pub set: Settings,
+    #[serde(default)]
+    pub reset: Vec<String>,
+}
+
+impl Command for ConfigureModel {
+    type Reply = ();
+
+    fn apply(self, model: &mut Model, context: Context<'_>) -> Result<(), Refusal> {
+        if let Some(key) = self.reset.iter().find(|key| self.set.contains_key(*key)) {
+            return Err(Refusal::invalid(format!("cannot both set and reset option {key:?}")));
+        }
+        model.info.config.change(self.set, &self.reset, &context.manifest.config)
+    }
+}
+
+/// Replaces the constraints for machines that are added from now on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SetConstraints {
+    /// With none, the model's.
+    pub application: Option<AppName>,
+    pub constraints: Constraints,
+}
+
+impl Command for SetConstraints {
+    type Reply = ();
+
+    fn apply(self, model: &mut Model, context: Context<'_>) -> Result<(), Refusal> {
+        match &self.application {
+            Some(name) => {
+                let charm = model.charm_of(name)?;
+                let fitted =
+                    super::deploy::fit_constraints(self.constraints, charm, model, context)?;
+                model.application_mut(name)?.constraints = fitted;
+            }
+            None => {
+                context.manifest.check_constraints(&self.constraints)?;
+                model.info.constraints = self.constraints;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Removes everything in a model. The model itself goes once its cloud is clean.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DestroyModel {
+    /// Runs no more hooks, and waits for no agent.
+    #[serde(default)]
+    pub force: bool,
+}
+
+impl Command for DestroyModel {
+    type Reply = ();
+
+    fn apply(self, model: &mut Model, _: Context<'_>) -> Result<(), Refusal> {
+        model.info.life = Life::Dying;
+        // Machines come first, so that a forced unit is not left for an agent to evict.
+        for id in model.machines.keys().copied().collect::<Vec<_>>() {
+            model.remove_machine(id, self.force);
+        }
+        for name in model.applications.keys().cloned().collect::<Vec<_>>() {
+            model.remove_application(&name, self.force);
+        }
+        Ok(())
+    }
+}

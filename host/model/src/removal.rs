@@ -1,0 +1,140 @@
+//! How things leave a model.
+//!
+//! Removal marks a record as dying. The record goes once nothing depends on it, and its going may
+//! release the next: a unit frees its relations, its application and its machine.
+
+use crate::{
+    AppName, MachineId, Model, RelationId, UnitName,
+    state::{Abandoned, Entity, Life, Origin},
+};
+
+impl Model {
+    pub(crate) fn remove_application(&mut self, name: &AppName, force: bool) {
+        let Some(app) = self.applications.get_mut(name) else { return };
+        app.life = Life::Dying;
+        for id in self.relation_ids(name) {
+            self.remove_relation(id, force);
+        }
+        for unit in self.units_of(name).map(|(unit, _)| unit.clone()).collect::<Vec<_>>() {
+            self.remove_unit(&unit, force);
+        }
+        self.release_application(name);
+    }
+
+    fn relation_ids(&self, app: &AppName) -> Vec<RelationId> {
+        self.relations_of(app).map(|(id, ..)| id).collect()
+    }
+
+    fn release_application(&mut self, name: &AppName) {
+        if self.applications.get(name).is_some_and(|app| app.life == Life::Dying)
+            && self.units_of(name).next().is_none()
+            && self.relations_of(name).next().is_none()
+        {
+            self.applications.remove(name);
+            self.forget_history(&Entity::Application(name.clone()));
+        }
+    }
+
+    pub(crate) fn remove_relation(&mut self, id: RelationId, force: bool) {
+        let Some(relation) = self.relations.get_mut(&id) else { return };
+        relation.life = Life::Dying;
+        self.release_relation(id, force);
+    }
+
+    pub(crate) fn leave_scope(&mut self, id: RelationId, unit: &UnitName) {
+        if let Some(member) = self.members.get_mut(&(id, unit.clone())) {
+            member.in_scope = false;
+            self.release_relation(id, false);
+        }
+    }
+
+    fn release_relation(&mut self, id: RelationId, force: bool) {
+        let Some(relation) = self.relations.get(&id).filter(|r| r.life == Life::Dying) else {
+            return;
+        };
+        let apps = [relation.provider.app.clone(), relation.requirer.app.clone()];
+        let members = || apps.iter().flat_map(|app| self.members_of(id, app));
+        if !force && members().any(|(_, member)| member.in_scope) {
+            return;
+        }
+        for unit in members().map(|(unit, _)| unit.clone()).collect::<Vec<_>>() {
+            self.members.remove(&(id, unit));
+        }
+        self.relations.remove(&id);
+        for app in apps {
+            self.app_bags.remove(&(id, app.clone()));
+            self.release_application(&app);
+        }
+    }
+
+    pub(crate) fn remove_unit(&mut self, name: &UnitName, force: bool) {
+        let Some(unit) = self.units.get_mut(name) else { return };
+        unit.life = Life::Dying;
+        match self.machines.get_mut(&unit.machine).filter(|machine| machine.agent.is_some()) {
+            Some(_) if !force => return,
+            Some(machine) => drop(machine.evicted.insert(name.clone())),
+            None => {}
+        }
+        self.forget_unit(name);
+    }
+
+    /// A cloud's machine goes with its last unit, as in Juju.
+    pub(crate) fn forget_unit(&mut self, name: &UnitName) {
+        let Some(unit) = self.units.remove(name) else { return };
+        self.unit_data.remove(name);
+        self.forget_history(&Entity::Unit(name.clone()));
+        self.resign(name);
+        for id in self.relation_ids(&name.app) {
+            self.leave_scope(id, name);
+        }
+        self.release_application(&name.app);
+        let Some(machine) = self.machines.get_mut(&unit.machine) else { return };
+        machine.units.remove(name);
+        if machine.units.is_empty()
+            && (machine.origin == Origin::Cloud || machine.life == Life::Dying)
+        {
+            self.remove_machine(unit.machine, false);
+        }
+    }
+
+    /// Without force, it waits for its units, and then for its cloud or its agent to let it go.
+    pub(crate) fn remove_machine(&mut self, id: MachineId, force: bool) {
+        let Some(machine) = self.machines.get_mut(&id) else { return };
+        machine.life = Life::Dying;
+        if force {
+            for unit in machine.units.clone() {
+                self.forget_unit(&unit);
+            }
+        }
+        let Some(machine) = self.machines.get(&id).filter(|machine| machine.units.is_empty())
+        else {
+            return;
+        };
+        let waiting = match machine.origin {
+            Origin::Cloud if machine.attempt.is_some() => true,
+            Origin::Cloud => self.abandoned.values().any(|old| old.machine == id && !old.stopped),
+            Origin::Manual { .. } => machine.agent.is_some(),
+        };
+        self.abandon_attempt(id);
+        if force || !waiting {
+            self.forget_machine(id);
+        }
+    }
+
+    pub(crate) fn forget_machine(&mut self, id: MachineId) {
+        self.machines.remove(&id);
+        self.forget_history(&Entity::Machine(id));
+    }
+
+    /// Hands a machine's attempt to the reaper. Its join token stops working at once.
+    pub(crate) fn abandon_attempt(&mut self, id: MachineId) {
+        let Some(machine) = self.machines.get_mut(&id) else { return };
+        let Some(attempt) = machine.attempt.take() else { return };
+        // A dying machine goes on showing the instance that it is waiting for.
+        if machine.life == Life::Alive {
+            machine.instance = None;
+            machine.running_since = None;
+        }
+        self.abandoned.insert(attempt.spec.key, Abandoned { machine: id, stopped: false });
+    }
+}
