@@ -27,6 +27,7 @@ mod refusal;
 pub mod registry;
 mod removal;
 pub mod state;
+pub mod status;
 pub mod text;
 pub mod uniter;
 

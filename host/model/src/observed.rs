@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     AttemptKey, MachineId, Timestamp,
     agent::MachineView,
+    boot::BootReport,
     provider::{CloudError, Instance},
 };
 
@@ -20,7 +21,7 @@ pub struct Observed {
     /// What the cloud is failing at. Each entry goes when its task next succeeds.
     pub troubles: BTreeMap<Task, Trouble>,
     /// The last boot log read for each attempt whose agent has not joined.
-    pub boot_logs: imbl::OrdMap<AttemptKey, Result<Arc<str>, CloudError>>,
+    pub boot_logs: imbl::OrdMap<AttemptKey, BootLog>,
     /// Whether the cloud's firewall has yet to be brought in line with the model.
     pub firewall_pending: bool,
 }
@@ -49,6 +50,26 @@ impl Observed {
             None => Some(self.since),
         }
     }
+
+    /// Takes in one reading of an attempt's boot log. A failed one keeps what was known before.
+    pub fn saw_boot_log(&mut self, key: AttemptKey, log: Result<&str, CloudError>, now: Timestamp) {
+        let seen = self.boot_logs.entry(key).or_default();
+        if let Ok(text) = &log {
+            seen.report = BootReport::parse(text);
+            let since = seen.failing_since.unwrap_or(now);
+            seen.failing_since = seen.report.is_failing().then_some(since);
+        }
+        seen.error = log.err();
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct BootLog {
+    pub report: BootReport,
+    /// Since when every reading has shown first boot failing.
+    pub failing_since: Option<Timestamp>,
+    /// Why the last reading failed, if it did.
+    pub error: Option<CloudError>,
 }
 
 #[derive(Clone, Debug)]

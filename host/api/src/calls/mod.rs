@@ -2,9 +2,11 @@
 
 mod controller;
 mod model;
+mod status;
 
 pub use controller::*;
 pub use model::*;
+pub use status::*;
 
 /// Gives each request its name in the path, and its reply.
 macro_rules! calls {

@@ -95,6 +95,17 @@ impl BootReport {
         report
     }
 
+    /// Whether the agent is yet to be fetched, and every address tried so far has failed.
+    pub fn is_cut_off(&self) -> bool {
+        self.stage < Some(Stage::AgentFetched)
+            && !self.addresses.is_empty()
+            && self.addresses.values().all(|verdict| *verdict != Verdict::Reached)
+    }
+
+    pub fn is_failing(&self) -> bool {
+        self.is_cut_off() || self.trouble.is_some()
+    }
+
     /// Returns the stage that the line is proof of.
     fn take_in(&mut self, said: &str) -> Option<Stage> {
         if said.starts_with("began") {

@@ -1,0 +1,13 @@
+//! Calls that ask how a model is doing.
+
+pub use coven_model::status::{ShowStatus, StatusLog, Why};
+use coven_model::{
+    state::Event,
+    status::{Explanation, Status},
+};
+
+super::calls! { ModelCall:
+    "status" ShowStatus => Status;
+    "why" Why => Explanation;
+    "status-log" StatusLog => Vec<Event>;
+}

@@ -1,0 +1,84 @@
+//! Narrows a status to what matches the patterns of `coven status PATTERN...`.
+
+use std::collections::BTreeSet;
+
+use super::{Status, UnitStatus};
+use crate::{Refusal, UnitName};
+
+const MAX_PATTERNS: usize = 1000;
+const MAX_LENGTH: usize = 200;
+
+/// A pattern is a name with any `*`s, `APP/leader`, a state, an open port, or `exposed`.
+pub struct Filter<'a>(&'a [String]);
+
+impl<'a> Filter<'a> {
+    pub fn parse(patterns: &'a [String]) -> Result<Self, Refusal> {
+        if patterns.len() > MAX_PATTERNS {
+            return Err(Refusal::invalid(format!("there are over {MAX_PATTERNS} patterns")));
+        }
+        let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-/*".contains(c);
+        for pattern in patterns {
+            if !(1..=MAX_LENGTH).contains(&pattern.len()) || !pattern.chars().all(allowed) {
+                let shown = crate::text::shorten(pattern, MAX_LENGTH);
+                return Err(Refusal::invalid(format!("{shown:?} is not a valid pattern")).hint(
+                    "name a machine, application or unit, such as 0, db or 'db/*', or a state",
+                ));
+            }
+        }
+        Ok(Self(patterns))
+    }
+
+    fn names(&self, name: impl ToString) -> bool {
+        let name = name.to_string();
+        self.0.iter().any(|pattern| glob(pattern, &name))
+    }
+
+    fn says(&self, word: impl ToString) -> bool {
+        self.0.contains(&word.to_string())
+    }
+
+    fn picks(&self, name: &UnitName, unit: &UnitStatus) -> bool {
+        self.names(name)
+            || self.names(unit.machine)
+            || (unit.leader && self.says(format_args!("{}/leader", name.app)))
+            || self.says(unit.workload.current)
+            || self.says(unit.agent.current)
+            || unit.ports.iter().any(|ports| self.says(ports))
+    }
+
+    /// Keeps what matches, with the units of each match and the machines that those are on.
+    pub fn apply(&self, status: &mut Status) {
+        if self.0.is_empty() {
+            return;
+        }
+        status.applications.retain(|name, app| {
+            let whole = self.names(name) || (app.exposed && self.says("exposed"));
+            app.units.retain(|name, unit| whole || self.picks(name, unit));
+            whole || !app.units.is_empty()
+        });
+        let hosts: BTreeSet<_> = status.units().map(|(_, unit)| unit.machine).collect();
+        status.machines.retain(|id, machine| {
+            hosts.contains(id) || self.names(id) || self.says(machine.agent.current)
+        });
+        let shown = &status.applications;
+        status.integrations.retain(|integration| {
+            let relation = &integration.relation;
+            shown.contains_key(&relation.provider.app) || shown.contains_key(&relation.requirer.app)
+        });
+    }
+}
+
+/// Whether a name fits a pattern, part by part, so that `*` never stands for a `/`.
+fn glob(pattern: &str, name: &str) -> bool {
+    let (patterns, parts) = (pattern.split('/'), name.split('/'));
+    patterns.clone().count() == parts.clone().count()
+        && patterns.zip(parts).all(|(pattern, part)| fits(pattern, part).is_some())
+}
+
+fn fits(pattern: &str, text: &str) -> Option<()> {
+    let mut pieces = pattern.split('*');
+    let rest = text.strip_prefix(pieces.next()?)?;
+    let Some(last) = pieces.next_back() else { return rest.is_empty().then_some(()) };
+    let middle = rest.strip_suffix(last)?;
+    pieces.try_fold(middle, |rest, piece| Some(rest.split_once(piece)?.1)).map(drop)
+}

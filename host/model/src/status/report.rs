@@ -1,0 +1,176 @@
+//! The status of a model, as a client receives it.
+
+use std::{collections::BTreeMap, fmt, net::IpAddr};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Problem, words::named};
+use crate::{
+    AppName, Base, CloudName, CloudType, ControllerName, EndpointName, MachineId, ModelName,
+    Timestamp, UnitName,
+    charm::CharmUrl,
+    constraints::Constraints,
+    ports::PortRange,
+    provider::Hardware,
+    state::{Entity, Interface, Life, Relation, WorkloadState},
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Status {
+    /// By the controller's clock.
+    pub now: Timestamp,
+    pub model: ModelStatus,
+    pub machines: BTreeMap<MachineId, MachineStatus>,
+    pub applications: BTreeMap<AppName, AppStatus>,
+    pub integrations: Vec<Integration>,
+    pub problems: Vec<Problem>,
+    /// Empty once the model has settled.
+    pub unsettled: Vec<Unsettled>,
+}
+
+impl Status {
+    pub fn units(&self) -> impl Iterator<Item = (&UnitName, &UnitStatus)> {
+        self.applications.values().flat_map(|app| &app.units)
+    }
+
+    pub fn unit(&self, name: &UnitName) -> Option<&UnitStatus> {
+        self.applications.get(&name.app)?.units.get(name)
+    }
+
+    pub fn has(&self, entity: &Entity) -> bool {
+        match entity {
+            Entity::Machine(id) => self.machines.contains_key(id),
+            Entity::Application(name) => self.applications.contains_key(name),
+            Entity::Unit(name) => self.unit(name).is_some(),
+        }
+    }
+}
+
+/// One side's state, in Juju's words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Condition<S> {
+    pub current: S,
+    pub message: String,
+    pub since: Timestamp,
+}
+
+impl<S> Condition<S> {
+    pub(super) fn new(current: S, message: impl Into<String>, since: Timestamp) -> Self {
+        Self { current, message: message.into(), since }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ModelStatus {
+    pub name: ModelName,
+    pub controller: ControllerName,
+    pub cloud: CloudName,
+    pub cloud_type: CloudType,
+    pub region: Option<String>,
+    pub life: Life,
+    pub created: Timestamp,
+}
+
+named! {
+    /// What is known of a machine's agent.
+    MachineState { Pending = "pending", Started = "started", Down = "down" }
+}
+
+named! {
+    /// What the cloud says of a machine.
+    CloudState {
+        Pending = "pending",
+        Allocating = "allocating",
+        Running = "running",
+        Stopped = "stopped",
+        Terminating = "terminating",
+        Unknown = "unknown",
+        ProvisioningError = "provisioning error",
+    }
+}
+
+named! {
+    /// What a unit's agent is doing.
+    UnitState {
+        Allocating = "allocating",
+        Executing = "executing",
+        Idle = "idle",
+        Failed = "failed",
+        Lost = "lost",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct MachineStatus {
+    pub life: Life,
+    /// Its message says what the machine is waiting for, and for how long.
+    pub agent: Condition<MachineState>,
+    pub cloud: Condition<CloudState>,
+    /// The cloud's own word for the instance's state, such as "Deployed".
+    pub cloud_word: Option<String>,
+    pub instance_id: Option<String>,
+    pub display_name: Option<String>,
+    pub hostname: Option<String>,
+    pub agent_version: Option<String>,
+    /// The one for an operator to use comes first.
+    pub addresses: Vec<IpAddr>,
+    pub interfaces: Vec<Interface>,
+    pub base: Base,
+    pub zone: Option<String>,
+    pub constraints: Constraints,
+    pub hardware: Hardware,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct AppStatus {
+    pub life: Life,
+    pub status: Condition<WorkloadState>,
+    pub charm: CharmUrl,
+    pub base: Base,
+    pub exposed: bool,
+    /// Of its workload.
+    pub version: String,
+    pub bindings: Vec<EndpointName>,
+    /// How many of its units have a running agent, whatever a filter shows.
+    pub units_up: usize,
+    pub units_wanted: usize,
+    pub units: BTreeMap<UnitName, UnitStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnitStatus {
+    pub life: Life,
+    pub workload: Condition<WorkloadState>,
+    pub agent: Condition<UnitState>,
+    /// The hook that is running.
+    pub hook: Option<String>,
+    pub leader: bool,
+    pub machine: MachineId,
+    pub address: Option<IpAddr>,
+    pub ports: Vec<PortRange>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Integration {
+    pub relation: Relation,
+    /// `joining` or `broken`, unless it is simply in place.
+    pub message: String,
+}
+
+/// Something that has yet to finish.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unsettled {
+    /// None for the model as a whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub entity: Option<Entity>,
+    pub reason: String,
+}
+
+impl fmt::Display for Unsettled {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", super::words::subject(self.entity.as_slice()), self.reason)
+    }
+}
