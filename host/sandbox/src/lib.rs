@@ -1,1 +1,22 @@
 //! Runs provider plugins, and signs and sends their requests.
+//!
+//! A [`Sandbox`] loads a [`Plugin`], which connects to one cloud region with one credential. The
+//! [`Connection`] gives each model a [`Provider`], and each call of that gets a fresh instance.
+
+mod connection;
+mod egress;
+mod enrolment;
+mod guest;
+mod inspect;
+mod plugin;
+mod provider;
+mod runtime;
+mod v0_1;
+
+pub use connection::{Connection, Scope};
+pub use egress::{Exchange, Interceptor, Reply, Request, Response};
+pub use enrolment::{Access, ClientIdentity};
+pub use guest::log::Level;
+pub use inspect::{Inspection, MAX_SIZE, inspect};
+pub use plugin::{Grants, Plugin, Sandbox};
+pub use provider::Provider;
