@@ -66,6 +66,12 @@ pub fn start(dir: &Path, record: &Record) -> Result<Pid> {
     Ok(Pid::from_child(&child))
 }
 
+/// `/run` does not outlast a boot, which is how programs tell that there was one.
+fn later_boot(root: &Path) -> Result<Vec<u8>> {
+    files::remove_tree(&root.join("run"))?;
+    Ok(LATER_BOOT.into())
+}
+
 /// Writes the user-data's files, and returns the script that it asks for.
 fn first_boot(dir: &Path, root: &Path) -> Result<Vec<u8>> {
     let user_data = fs::read(dir.join(USER_DATA))?;

@@ -165,13 +165,14 @@ fn a_killed_init_leaves_a_stopped_machine_that_can_be_deleted() {
 fn a_later_boot_runs_rc_local_and_not_the_user_data() {
     let cloud = Rig::new();
     let machine =
-        cloud.boot(&format!("{DAEMONS}echo first; mkdir etc; echo 'echo again' >etc/rc.local"));
+        cloud.boot(&format!("{DAEMONS}echo first; mkdir etc run; echo 'echo again' >etc/rc.local"));
     cloud.console(&machine, "finished");
     let daemons = pids(&machine, 2);
     assert_eq!(cloud.on("POST", &machine, "/stop")["state"], "stopped");
     assert!(!daemons.iter().any(is_running));
     assert_eq!(cloud.on("POST", &machine, "/start")["address"], machine["address"]);
     assert_eq!(cloud.console(&machine, "again").matches("first").count(), 1);
+    assert!(!file(&machine, "run").exists());
 }
 
 #[test]
