@@ -122,7 +122,7 @@ impl Manifest {
 
         check_unique("cloud", self.known_clouds.iter().map(|known| known.name.as_str()))?;
         for known in &self.known_clouds {
-            let checked = known.validate().and_then(|()| self.check_cloud(&known.to_cloud(self)));
+            let checked = known.validate().and_then(|()| self.check(&known.to_cloud(self), true));
             checked.map_err(|why| why.at(format_args!("cloud \"{}\"", known.name)))?;
         }
         Ok(())
@@ -154,6 +154,10 @@ impl Manifest {
     }
 
     pub fn check_cloud(&self, cloud: &Cloud) -> Result<(), Refusal> {
+        self.check(cloud, self.known_cloud_at(None).is_some())
+    }
+
+    fn check(&self, cloud: &Cloud, endpoint_optional: bool) -> Result<(), Refusal> {
         if cloud.kind != self.cloud_type {
             return Err(Refusal::invalid(format!(
                 "plugin {:?} is for clouds of type \"{}\", not \"{}\"",
@@ -165,13 +169,12 @@ impl Manifest {
         }
         check_unique("region", cloud.regions.iter().map(|region| region.name.as_str()))?;
         self.check_config(&cloud.config)?;
-        let has_sockets = self.known_cloud_at(None).is_some();
         if cloud.regions.is_empty() {
-            return clouds::check_endpoints(&cloud.endpoints, has_sockets);
+            return clouds::check_endpoints(&cloud.endpoints, endpoint_optional);
         }
         cloud.regions.iter().try_for_each(|region| {
             clouds::check_region_name(&region.name)?;
-            clouds::check_endpoints(&cloud.endpoints_in(Some(region)), has_sockets)
+            clouds::check_endpoints(&cloud.endpoints_in(Some(region)), endpoint_optional)
                 .and_then(|()| self.check_config(&region.config))
                 .map_err(|why| why.at(format_args!("region {:?}", region.name)))
         })

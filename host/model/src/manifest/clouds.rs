@@ -129,8 +129,8 @@ impl FromStr for Endpoint {
     }
 }
 
-pub(super) fn check_endpoints(endpoints: &Endpoints, has_sockets: bool) -> Result<(), Refusal> {
-    if endpoints.api.is_none() && !has_sockets {
+pub(super) fn check_endpoints(endpoints: &Endpoints, api_optional: bool) -> Result<(), Refusal> {
+    if endpoints.api.is_none() && !api_optional {
         return Err(Refusal::invalid("there is no endpoint").hint("give the URL of the API"));
     }
     let all = [&endpoints.api, &endpoints.identity, &endpoints.storage];

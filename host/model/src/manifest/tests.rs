@@ -57,7 +57,7 @@ fn a_bad_manifest_is_refused_with_the_reason() {
         ("reveal = ['u']", "", "no secret attribute"),
         ("limits = { memory-mib = 9999 }", "", "from 1 to 512"),
         ("config.n = { type = 'int', default = 'x' }", "", "a whole number"),
-        ("clouds = [{ name = 'c' }]", "", "no endpoint"),
+        ("clouds = [{ name = 'c', endpoint = 'host:80' }]", "", "not a valid endpoint"),
         ("clouds = [{ name = 'c', endpoint = 'https://u:p@h' }]", "", "user name or password"),
         ("", "signing = { scheme = 'oauth1', key = 'u' }", "must be marked secret"),
         ("", "signing = { scheme = 'headers', headers.a = '{q}' }", "no attribute \"q\""),

@@ -18,6 +18,7 @@ use rustls::{
 use super::{Site, policy::Route};
 use crate::ClientIdentity;
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no C++ or CMake")]
 static CRYPTO: LazyLock<Arc<CryptoProvider>> =
     LazyLock::new(|| Arc::new(crypto::ring::default_provider()));
 
