@@ -37,7 +37,7 @@ pub fn start(dir: &Path, record: &Record) -> Result<Pid> {
     let root = dir.join(ROOT);
     say(format_args!("booting {} at {}", record.id, record.address));
     let script =
-        if dir.join(BOOTED).exists() { LATER_BOOT.into() } else { first_boot(dir, &root)? };
+        if dir.join(BOOTED).exists() { later_boot(&root)? } else { first_boot(dir, &root)? };
     let program = dir.join("boot-script");
     write(&program, &script, 0o700, false)?;
     File::create(dir.join(BOOTED))?;
