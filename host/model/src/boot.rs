@@ -1,6 +1,10 @@
 //! A machine's first boot: what it is given to run, and what it says back.
 
 mod report;
+#[cfg(test)]
+mod rig;
+#[cfg(test)]
+mod tests;
 mod user_data;
 
 use std::{collections::BTreeMap, str::FromStr};

@@ -48,10 +48,10 @@ download() {
         LC_ALL=C curl -q -sSv --noproxy '*' --connect-to "::$1" --header @- \
             --cacert "$dir/ca.pem" --capath "$dir" \
             --connect-timeout 8 --speed-limit 1 --speed-time 30 \
-            --write-out 'status=%{http_code}' --output "$agent.new" "$url$arch" 2>&1)
+            --write-out 'status=%{http_code};' --output "$agent.new" "$url$arch" 2>&1)
     case $?:$trace in
-    0:*status=200 | 23:*) echo reached ;;
-    0:*) echo "rejected with status ${trace##*status=}" ;;
+    0:*'status=200;'* | 23:*) echo reached ;;
+    0:*) status=${trace##*status=} && echo "rejected with status ${status%%;*}" ;;
     6:*) echo 'DNS lookup failed' ;;
     7:*'onnection refused'*) echo refused ;;
     7:*'timed out'* | 28:*) echo 'timed out' ;;
