@@ -17,7 +17,7 @@ use std::{
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustix::net::{AddressFamily, SocketType};
-use rustls::{ServerConfig, ServerConnection, StreamOwned};
+use rustls::{ServerConfig, ServerConnection, StreamOwned, crypto::ring};
 use tempfile::TempDir;
 
 use super::{BootReport, SERVER_NAME};
@@ -53,7 +53,9 @@ impl Authority {
         params.not_before = rcgen::date_time_ymd(year, 1, 1);
         let key = KeyPair::generate().unwrap();
         let chain = vec![params.signed_by(&key, &self.0).unwrap().into()];
-        let config = ServerConfig::builder().with_no_client_auth();
+        #[expect(deprecated, reason = "ring is the one provider that the workspace builds")]
+        let config = ServerConfig::builder_with_provider(ring::default_provider().into());
+        let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = Arc::new(config.with_single_cert(chain, key.into()).unwrap());
 
         let reply = Arc::new(Mutex::new((status, body.to_vec())));

@@ -33,7 +33,7 @@ fn first_boot(authority: &Authority, addresses: &[&str], agent: &[u8]) -> FirstB
         },
         agents: Arch::ALL.map(|arch| (arch, Digest::of(agent))).into(),
         ssh_keys: Vec::new(),
-        report: Some(r#"printf '%s\n' "$1" >>"$COVEN_ROOT/reported""#.into()),
+        report: None,
         site: Site::default(),
     }
 }
@@ -116,7 +116,9 @@ fn each_address_gets_its_verdict_and_the_script_carries_on_in_the_background() {
     let addresses: Vec<_> = expected.iter().map(|(address, _)| address.as_str()).collect();
     let mut machine = Machine::new();
     machine.write("var/lib/cloud/scripts/per-boot/other", "");
-    boot_up(&mut machine, &first_boot(&authority, &addresses, AGENT), "COVEN_BOOT_PATIENCE=0");
+    let report = Some(r#"printf '%s\n' "$1" >>"$COVEN_ROOT/reported""#.into());
+    let boot = FirstBoot { report, ..first_boot(&authority, &addresses, AGENT) };
+    boot_up(&mut machine, &boot, "COVEN_BOOT_PATIENCE=0");
     wait_for_line(&machine, "exit 0");
     machine.wait_until("gave every verdict, and tried again", |machine| {
         machine.report().addresses == expected.clone().into()
