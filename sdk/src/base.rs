@@ -1,4 +1,4 @@
-use crate::{Error, Result};
+use crate::{Arch, Error, Result};
 
 const UBUNTU: &[(&str, &str)] = &[
     ("16.04", "xenial"),
@@ -40,6 +40,29 @@ impl<'a> Base<'a> {
             _ => Err(Error::invalid(format!("{text:?} is not a base"))
                 .with_hint("write it like ubuntu@24.04")),
         }
+    }
+
+    /// Fills `{os}`, `{version}`, `{code-name}` and `{arch}` in a site's pattern for image names.
+    ///
+    /// ```
+    /// use coven_sdk::{Arch, Base};
+    ///
+    /// let name = Base::parse("ubuntu@24.04")?.image_name("{os}-{code-name}-{arch}", Arch::Arm64)?;
+    /// assert_eq!(name, "ubuntu-noble-arm64");
+    /// # Ok::<(), coven_sdk::Error>(())
+    /// ```
+    pub fn image_name(&self, pattern: &str, arch: Arch) -> Result<String> {
+        let mut name = (pattern.replace("{os}", self.os))
+            .replace("{version}", self.version)
+            .replace("{arch}", arch.name());
+        if name.contains("{code-name}") {
+            name = name.replace("{code-name}", self.code_name()?);
+        }
+        if name.contains(['{', '}']) {
+            return Err(Error::invalid(format!("{pattern:?} is not a pattern for image names"))
+                .with_hint("it may hold {os}, {version}, {code-name} and {arch}"));
+        }
+        Ok(name)
     }
 
     /// Ubuntu's name for the release, by which many clouds list their images.

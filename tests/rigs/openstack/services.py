@@ -48,20 +48,11 @@ def create_tables(database: str, metadata: Any) -> None:
 
 
 def speed_up_sqlalchemy() -> None:
-    """Keeps connections and compiled queries, and loads relations as later Neutrons do."""
+    """Keeps compiled queries, and connections, each of which must parse the whole schema."""
     sqlalchemy = load("sqlalchemy")
     create_engine = sqlalchemy.create_engine
     pool = {"poolclass": sqlalchemy.pool.QueuePool, "max_overflow": -1, "query_cache_size": 5000}
     sqlalchemy.create_engine = lambda url, **options: create_engine(url, **{**options, **pool})
-    relation = load("sqlalchemy.orm").RelationshipProperty
-    initialise = relation.__init__
-
-    def select_in(self: Any, *arguments: Any, **options: Any) -> None:
-        if options.get("lazy") == "subquery":
-            options["lazy"] = "selectin"
-        initialise(self, *arguments, **options)
-
-    relation.__init__ = select_in
 
 
 def keystone(url: str) -> Any:
