@@ -1,3 +1,62 @@
-//! Runs the hooks of the units on one machine.
+//! The agent of one machine. Under other names, the same binary is each of the hook tools.
 
-fn main() {}
+mod disk;
+mod facts;
+mod hook;
+mod layout;
+mod link;
+mod logs;
+mod machine;
+mod ssh_keys;
+mod tools;
+mod uninstall;
+mod unit;
+
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    path::Path,
+    process::ExitCode,
+};
+
+use coven_model::{Arch, JUJU_VERSION};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+const USAGE: &str = "\
+Usage: coven-agent run | --version
+
+Runs the units of the machine whose root is $COVEN_ROOT, or else /.
+A machine's first-boot script installs and starts it.";
+
+fn main() -> ExitCode {
+    let mut args = std::env::args_os();
+    let program = args.next().unwrap_or_default();
+    let name = Path::new(&program).file_name().and_then(|name| name.to_str()).unwrap_or_default();
+    let args: Vec<OsString> = args.collect();
+    if let Some(status) = tools::run(name, &args) {
+        return status;
+    }
+    let words: Vec<_> = args.iter().map(|arg| arg.to_str().unwrap_or_default()).collect();
+    let printed = |text: &str| match writeln!(io::stdout(), "{text}") {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(_) => ExitCode::FAILURE,
+    };
+    match (name, words.as_slice()) {
+        ("jujud", ["version" | "--version"]) => {
+            printed(&format!("{JUJU_VERSION}-ubuntu-{}", Arch::NATIVE.as_str()))
+        }
+        ("jujud", _) => fail(2, "coven's jujud has only the command `version`"),
+        (_, ["run"]) => machine::run().unwrap_or_else(|error| fail(1, format!("{error:#}"))),
+        (_, [hook::LAUNCH, parent, _]) => hook::launch(parent, Path::new(&args[2])),
+        (_, ["--version" | "version"]) => printed(&format!("coven-agent {VERSION}")),
+        (_, ["--help" | "-h" | "help"]) => printed(USAGE),
+        _ => fail(2, format!("unknown command\n\n{USAGE}")),
+    }
+}
+
+/// Reports an error in the form that charms' libraries expect of a hook tool.
+fn fail(status: u8, message: impl std::fmt::Display) -> ExitCode {
+    let _ = writeln!(io::stderr(), "ERROR {message}");
+    ExitCode::from(status)
+}

@@ -1,0 +1,221 @@
+//! The agent's one connection to its controller, which outlasts any number of outages.
+
+mod session;
+
+use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
+
+use anyhow::{Context, Result};
+use coven_api::client::{self, AgentClient, Identity};
+use coven_model::{
+    Digest, Refusal, RefusalKind, UnitName,
+    agent::{Answer, MachineView, Request, Surroundings, Update},
+    boot::Enrolment,
+    log::Level,
+    state::Facts,
+};
+use serde::{Deserialize, Serialize};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{Instant, sleep},
+};
+
+use crate::{disk, facts, layout::Layout, logs::Logs};
+
+const PATIENCE: Duration = Duration::from_secs(15);
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// One view from the controller, with the facts that the controller had been given by then.
+#[derive(Clone, Debug)]
+pub struct Shown {
+    /// Grows with each view, on whichever connection.
+    pub number: u64,
+    pub view: Arc<MachineView>,
+    pub surroundings: Surroundings,
+    pub facts: Arc<Facts>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Standing {
+    #[default]
+    Down,
+    Up,
+    /// The controller answered that it has no such machine.
+    Disowned,
+}
+
+/// What the agent remembers between connections.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+struct Learnt {
+    controller_addresses: Vec<String>,
+    own_address: Option<IpAddr>,
+}
+
+type Errand = (Request, oneshot::Sender<Result<Answer, Refusal>>);
+
+pub struct Link {
+    layout: Layout,
+    logs: Arc<Logs>,
+    enrolment: Enrolment,
+    identity: Identity,
+    fixed_address: Option<IpAddr>,
+    learnt: watch::Sender<Learnt>,
+    errands: mpsc::UnboundedSender<Errand>,
+    shown: watch::Sender<Option<Shown>>,
+    standing: watch::Sender<Standing>,
+    /// Until when a leader may say that it leads.
+    lease: watch::Sender<Instant>,
+    /// The number of the last view that left nothing to do.
+    idle: watch::Sender<u64>,
+}
+
+/// How long to wait after some failures in a row.
+pub fn backoff(failures: u32) -> Duration {
+    let longest = (Duration::from_millis(100) * (1 << failures.min(8))).min(LONGEST_PAUSE);
+    longest.mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
+/// Waits for a value. It cannot fail, since the sender is borrowed.
+async fn until<T>(value: &watch::Sender<T>, holds: impl FnMut(&T) -> bool) {
+    let _ = value.subscribe().wait_for(holds).await;
+}
+
+impl Link {
+    /// Starts connecting, once the machine's key is safely on disk.
+    pub async fn start(layout: Layout, logs: Arc<Logs>, enrolment: Enrolment) -> Result<Arc<Self>> {
+        let key = layout.own("identity.json");
+        let identity = match disk::load(&key)? {
+            Some(identity) => identity,
+            None => {
+                let identity = Identity::generate()?;
+                disk::save(&key, &identity).await?;
+                identity
+            }
+        };
+        let (errands, queue) = mpsc::unbounded_channel();
+        let link = Arc::new(Self {
+            learnt: watch::Sender::new(disk::load(&layout.own("learnt.json"))?.unwrap_or_default()),
+            fixed_address: facts::fixed_address()?,
+            layout,
+            logs,
+            enrolment,
+            identity,
+            errands,
+            shown: watch::Sender::default(),
+            standing: watch::Sender::default(),
+            lease: watch::Sender::new(Instant::now()),
+            idle: watch::Sender::default(),
+        });
+        tokio::spawn(link.clone().remember(link.learnt.subscribe()));
+        tokio::spawn(link.clone().stay_connected(queue));
+        Ok(link)
+    }
+
+    /// The latest view, once there is one whose number is above `after`.
+    pub async fn view(&self, after: u64) -> Shown {
+        loop {
+            until(&self.shown, |shown| shown.as_ref().is_some_and(|s| s.number > after)).await;
+            if let Some(shown) = self.shown.borrow().clone() {
+                return shown;
+            }
+        }
+    }
+
+    /// Sends a request until it is answered. By then, [`Self::view`] shows its effect.
+    pub async fn request(&self, request: Request) -> Result<Answer, Refusal> {
+        let mut failures = 0;
+        loop {
+            let (reply, answer) = oneshot::channel();
+            let _ = self.errands.send((request.clone(), reply));
+            match answer.await {
+                Ok(Err(refusal)) if refusal.kind == RefusalKind::Unavailable => {
+                    if failures == 0 {
+                        self.logs.say(Level::Warning, format!("waiting for the controller: {refusal}"));
+                    }
+                    failures += 1;
+                    sleep(backoff(failures)).await;
+                }
+                Ok(result) => return result,
+                // The connection was lost. The next one takes the request from the queue.
+                Err(_) => tokio::task::yield_now().await,
+            }
+        }
+    }
+
+    pub async fn update(&self, unit: &UnitName, updates: Vec<Update>) -> Result<(), Refusal> {
+        self.request(Request::Update { unit: unit.clone(), updates }).await.map(drop)
+    }
+
+    /// Whether a unit still leads in a term, and will for half a lease. While the controller is
+    /// out of reach either answer could be wrong, so this waits for it.
+    pub async fn leads(&self, unit: &UnitName, term: u64) -> bool {
+        until(&self.lease, |end| Instant::now() < *end).await;
+        self.view(0).await.view.units.get(unit).is_some_and(|view| view.term == Some(term))
+    }
+
+    /// Says that no unit has anything left to do for a view.
+    pub fn idle(&self, shown: &Shown) {
+        self.idle.send_if_modified(|number| std::mem::replace(number, shown.number) != shown.number);
+    }
+
+    pub async fn disowned(&self) {
+        until(&self.standing, |standing| *standing == Standing::Disowned).await;
+    }
+
+    pub async fn download(&self, digest: &Digest, path: &Path) -> Result<()> {
+        until(&self.standing, |standing| *standing == Standing::Up).await;
+        let file = tokio::fs::File::create(path).await;
+        let mut file = file.with_context(|| format!("cannot write {}", path.display()))?;
+        self.client()?.download(digest, &mut file).await?;
+        Ok(())
+    }
+
+    fn client(&self) -> Result<AgentClient, Refusal> {
+        let mut addresses = self.learnt.borrow().controller_addresses.clone();
+        let first = self.enrolment.addresses.iter().filter(|address| !addresses.contains(address));
+        addresses.extend(first.cloned().collect::<Vec<_>>());
+        let enrolment = Enrolment { addresses, ..self.enrolment.clone() };
+        Ok(AgentClient::new(&enrolment, &self.identity)?.with_patience(PATIENCE))
+    }
+
+    async fn remember(self: Arc<Self>, mut changes: watch::Receiver<Learnt>) {
+        while changes.changed().await.is_ok() {
+            let learnt = changes.borrow_and_update().clone();
+            if let Err(error) = disk::save(&self.layout.own("learnt.json"), &learnt).await {
+                self.logs.say(Level::Warning, format!("{error:#}"));
+            }
+        }
+    }
+
+    async fn stay_connected(self: Arc<Self>, mut queue: mpsc::UnboundedReceiver<Errand>) {
+        let (mut failures, mut said) = (0, String::new());
+        loop {
+            let (standing, trouble) = match async { self.client()?.link().await }.await {
+                Ok(connection) => {
+                    let (via, began) = (connection.via.clone(), Instant::now());
+                    self.logs.say(Level::Info, format!("connected to the controller at {via}"));
+                    let Err(why) = session::run(&self, connection, &mut queue).await;
+                    if began.elapsed() > LONGEST_PAUSE {
+                        failures = 0;
+                    }
+                    said.clear();
+                    (Standing::Down, format!("lost the controller at {via}: {why:#}"))
+                }
+                Err(client::Error::Refused(refusal)) => {
+                    use RefusalKind::{Forbidden, NotFound, Unauthenticated};
+                    let disowned = matches!(refusal.kind, Forbidden | NotFound | Unauthenticated);
+                    let standing = if disowned { Standing::Disowned } else { Standing::Down };
+                    (standing, format!("the controller refuses this machine: {refusal}"))
+                }
+                Err(error) => (Standing::Down, error.to_string()),
+            };
+            self.standing.send_replace(standing);
+            if trouble != said {
+                self.logs.say(Level::Warning, &trouble);
+                said = trouble;
+            }
+            sleep(backoff(failures)).await;
+            failures = failures.saturating_add(1);
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! The agent as a whole: one task for each unit that the controller shows it.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, DirBuilder, File, TryLockError},
+    os::unix::fs::DirBuilderExt,
+    process::ExitCode,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail};
+use coven_model::{
+    MachineId, UnitName,
+    agent::Request,
+    boot::{ENROLMENT_PATH, Enrolment},
+    log::Level,
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::{Mutex, watch},
+    task::JoinSet,
+    time::timeout,
+};
+
+use crate::{VERSION, disk, layout::Layout, link::Link, logs::Logs, ssh_keys, uninstall, unit};
+
+/// How long a hook may go on after the agent is asked to stop.
+const GRACE: Duration = Duration::from_secs(30);
+
+/// As a shell reports SIGTERM. Status 0 would mean that the machine was removed.
+const TERMINATED: u8 = 143;
+
+/// What the units of a machine share.
+pub struct Machine {
+    pub id: MachineId,
+    pub layout: Layout,
+    pub logs: Arc<Logs>,
+    pub link: Arc<Link>,
+    /// Differs after each reboot.
+    pub boot: String,
+    /// Held while a hook runs. Units get it in the order in which they asked.
+    pub hook_lock: Mutex<()>,
+    /// For each unit with a task, the number of the view for which it has nothing to do, or 0.
+    pub rested: watch::Sender<BTreeMap<UnitName, u64>>,
+}
+
+pub fn run() -> Result<ExitCode> {
+    let layout = Layout::from_environment()?;
+    let path = layout.at(ENROLMENT_PATH);
+    let enrolment = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
+    let enrolment = enrolment().with_context(|| {
+        format!("cannot read {}, which the first-boot script writes", path.display())
+    })?;
+    let _lock = lock(&layout)?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let status = runtime.block_on(serve(layout, enrolment));
+    runtime.shutdown_background();
+    status
+}
+
+fn lock(layout: &Layout) -> Result<File> {
+    let path = layout.own("agent.lock");
+    let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    match file.try_lock() {
+        Ok(()) => Ok(file),
+        Err(TryLockError::WouldBlock) => bail!("another agent holds {}", path.display()),
+        Err(TryLockError::Error(error)) => bail!("cannot lock {}: {error}", path.display()),
+    }
+}
+
+/// A container restarts under the same kernel, so the mark is a file that a reboot deletes.
+async fn boot_mark(layout: &Layout) -> Result<String> {
+    let directory = layout.runtime();
+    fs::create_dir_all(layout.at("run"))
+        .and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(&directory))
+        .with_context(|| format!("cannot make {}", directory.display()))?;
+    let path = directory.join("boot.json");
+    let saved = disk::load(&path)?;
+    let mark = saved.unwrap_or_else(|| fastrand::u64(..));
+    if saved.is_none() {
+        disk::save(&path, &mark).await?;
+    }
+    let kernel = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    Ok(format!("{}/{mark:x}", kernel.trim()))
+}
+
+async fn serve(layout: Layout, enrolment: Enrolment) -> Result<ExitCode> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let (id, logs) = (enrolment.machine, Arc::new(Logs::new(enrolment.machine)));
+    logs.say(Level::Info, format!("coven-agent {VERSION} started on machine {id}"));
+    disk::link_all(&layout.machine_tools(id), ["jujud"], &layout.binary)?;
+    let machine = Arc::new(Machine {
+        id,
+        boot: boot_mark(&layout).await?,
+        link: Link::start(layout.clone(), logs.clone(), enrolment).await?,
+        layout,
+        logs,
+        hook_lock: Mutex::default(),
+        rested: watch::Sender::default(),
+    });
+    let mut units = JoinSet::new();
+    tokio::select! {
+        retired = machine.until_retired(&mut units) => retired.map(|()| ExitCode::SUCCESS),
+        _ = terminate.recv() => {
+            // The lock is never given back, so that no other hook starts.
+            std::mem::forget(timeout(GRACE, machine.hook_lock.lock()).await);
+            Ok(ExitCode::from(TERMINATED))
+        }
+    }
+}
+
+impl Machine {
+    async fn until_retired(self: &Arc<Self>, units: &mut JoinSet<UnitName>) -> Result<()> {
+        // The controller forgets a machine as it answers. Should the answer be lost, this mark
+        // tells its refusals from those of a controller that is merely mistaken.
+        let mark = self.layout.own("retiring.json");
+        if !mark.exists() {
+            self.tend(units).await?;
+            disk::save(&mark, &true).await?;
+        }
+        tokio::select! {
+            answer = self.link.request(Request::Retire) => {
+                if let Err(refusal) = answer {
+                    self.logs.say(Level::Warning, format!("while leaving the model: {refusal}"));
+                }
+            }
+            () = self.link.disowned() => {}
+        }
+        self.logs.say(Level::Info, "the machine has been removed, so the agent uninstalls itself");
+        let (layout, id) = (self.layout.clone(), self.id);
+        disk::run(move || uninstall::run(&layout, id)).await
+    }
+
+    /// Returns when the machine is to retire, and has no unit left.
+    async fn tend(self: &Arc<Self>, units: &mut JoinSet<UnitName>) -> Result<()> {
+        let mut rested = self.rested.subscribe();
+        let mut keys = None;
+        loop {
+            let shown = self.link.view(0).await;
+            let view = &shown.view;
+            if keys.as_ref() != Some(&view.model.ssh_keys) {
+                let wanted = keys.insert(view.model.ssh_keys.clone());
+                if let Err(error) = ssh_keys::keep(&self.layout, wanted) {
+                    self.logs.say(Level::Error, format!("{error:#}"));
+                }
+            }
+            for name in view.units.keys().chain(&view.evicted) {
+                if !self.rested.borrow().contains_key(name) {
+                    self.note_rest(name, 0);
+                    units.spawn(unit::run(self.clone(), name.clone()));
+                }
+            }
+            if rested.borrow_and_update().values().all(|number| *number == shown.number) {
+                if view.retire {
+                    return Ok(());
+                }
+                self.link.idle(&shown);
+            }
+            tokio::select! {
+                _ = self.link.view(shown.number) => {}
+                _ = rested.changed() => {}
+                Some(ended) = units.join_next() => {
+                    let name = ended.context("a unit's task crashed")?;
+                    self.rested.send_modify(|rested| {
+                        rested.remove(&name);
+                    });
+                }
+            }
+        }
+    }
+
+    pub fn note_rest(&self, unit: &UnitName, view: u64) {
+        self.rested.send_if_modified(|rested| rested.insert(unit.clone(), view) != Some(view));
+    }
+}

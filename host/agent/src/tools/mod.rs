@@ -1,0 +1,16 @@
+//! The hook tools. A tool's own process reads its arguments and files and prints its output. The
+//! agent answers its one [`call::Call`], from the [`Context`] of the hook that is running.
+
+mod args;
+mod call;
+mod client;
+mod context;
+mod network;
+mod relations;
+mod socket;
+mod table;
+
+pub use client::run;
+pub use context::Context;
+pub use socket::{CONTEXT_VARIABLE, SOCKET_VARIABLE, listen, serve};
+pub use table::names;

@@ -1,0 +1,95 @@
+//! The tools for addresses and ports.
+
+use std::collections::BTreeSet;
+
+use coven_model::{EndpointName, ports::PortRange, text::list};
+use ipnet::IpNet;
+use serde_json::{Value, json};
+
+use super::{
+    Context,
+    call::{Error, RelationArg, Reply, Selector},
+};
+
+impl Context<'_> {
+    pub(super) fn network_get(&self, binding: &str, relation: RelationArg, selected: &[Selector]) -> Reply {
+        if relation.is_some() {
+            self.relation(relation)?;
+        }
+        if !self.view.bindings.iter().any(|name| name.as_str() == binding) {
+            return Err(Error::Failed(format!("no network config found for binding {binding:?}")));
+        }
+        let (facts, address) = (&self.shown.facts, self.shown.facts.address);
+        let part = |selector: &Selector| match selector {
+            Selector::Egress => json!([IpNet::from(address)]),
+            Selector::Bind | Selector::Primary | Selector::Ingress => json!(address),
+        };
+        let holder = facts.interfaces.iter().find_map(|nic| {
+            let net = nic.addresses.iter().find(|net| net.addr() == address)?;
+            Some((nic.name.as_str(), nic.mac.as_str(), net.trunc()))
+        });
+        let (name, mac, cidr) = holder.unwrap_or(("", "", address.into()));
+        Ok(match selected {
+            [] => json!({
+                "bind-addresses": [{
+                    "mac-address": mac,
+                    "interface-name": name,
+                    "addresses": [{"hostname": "", "value": address, "cidr": cidr}],
+                }],
+                "egress-subnets": part(&Selector::Egress),
+                "ingress-addresses": [address],
+            }),
+            [only] => part(only),
+            several => several.iter().map(|selector| (selector.flag(), part(selector))).collect(),
+        })
+    }
+
+    pub(super) fn change_port(&mut self, open: bool, range: PortRange, endpoints: BTreeSet<EndpointName>) -> Reply {
+        let verb = if open { "open" } else { "close" };
+        let refuse = |why| Err(Error::Failed(format!("cannot {verb} {range}: {why}")));
+        if let Some(unknown) = endpoints.difference(&self.view.bindings).next() {
+            return refuse(format!("the charm has no endpoint \"{unknown}\""));
+        }
+        let own = self.ports.keys().filter(|held| **held != range).map(|held| (self.unit, held));
+        let neighbours = self.shown.view.units.iter().filter(|(name, _)| open && *name != self.unit);
+        let theirs = neighbours.flat_map(|(name, view)| view.ports.keys().map(move |p| (name, p)));
+        if let Some((unit, held)) = own.chain(theirs).find(|(_, held)| held.overlaps(&range)) {
+            return refuse(format!("port range conflicts with {held} (unit \"{unit}\")"));
+        }
+        // In both sets, no endpoint means every endpoint.
+        let after = match (open, self.ports.remove(&range)) {
+            (true, None) => Some(endpoints),
+            (true, Some(before)) if before.is_empty() || endpoints.is_empty() => Some([].into()),
+            (true, Some(before)) => Some(&before | &endpoints),
+            (false, Some(before)) if !endpoints.is_empty() => {
+                let before = if before.is_empty() { &self.view.bindings } else { &before };
+                Some(before - &endpoints).filter(|left| !left.is_empty())
+            }
+            (false, _) => None,
+        };
+        self.ports.extend(after.map(|endpoints| (range, endpoints)));
+        Ok(Value::Null)
+    }
+
+    pub(super) fn opened_ports(&self, with_endpoints: bool) -> Value {
+        let show = |(range, endpoints): (&PortRange, &BTreeSet<_>)| match with_endpoints {
+            false => range.to_string(),
+            true if endpoints.is_empty() => format!("{range} (*)"),
+            true => format!("{range} ({})", list(endpoints)),
+        };
+        self.ports.iter().map(show).collect()
+    }
+}
+
+/// Repeats some of `network-get`'s fields under the names that older charms read from its YAML.
+pub(super) fn add_old_names(answer: &mut Value) {
+    for (parent, name, old) in [
+        ("/bind-addresses/0", "mac-address", "macaddress"),
+        ("/bind-addresses/0", "interface-name", "interfacename"),
+        ("/bind-addresses/0/addresses/0", "value", "address"),
+    ] {
+        if let Some(Value::Object(fields)) = answer.pointer_mut(parent) {
+            fields.extend(fields.get(name).cloned().map(|value| (old.to_owned(), value)));
+        }
+    }
+}
