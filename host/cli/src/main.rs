@@ -1,5 +1,6 @@
 //! The `coven` command.
 
+mod arguments;
 mod commands;
 mod error;
 mod files;

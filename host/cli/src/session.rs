@@ -218,6 +218,13 @@ pub struct QualifiedName {
     pub name: ModelName,
 }
 
+impl QualifiedName {
+    /// Without the owner, if that is `user`.
+    pub fn as_seen_by(&self, user: &UserName) -> String {
+        if self.owner == *user { self.name.to_string() } else { self.to_string() }
+    }
+}
+
 impl From<&ModelSummary> for QualifiedName {
     fn from(model: &ModelSummary) -> Self {
         Self { owner: model.owner.clone(), name: model.name.clone() }

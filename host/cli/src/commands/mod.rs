@@ -1,6 +1,20 @@
 //! The commands. Each is a struct of its arguments, with its help, an example and a `run`.
 
+mod add_machine;
+mod add_model;
+mod applications;
+mod config;
+mod constraints;
+mod debug_log;
+mod deploy;
+mod destroy_model;
+mod models;
+mod relations;
+mod remove_machine;
+mod retry_provisioning;
+mod ssh_keys;
 mod switch;
+mod units;
 mod version;
 
 use crate::error::Result;
@@ -28,12 +42,38 @@ commands! {
     switch::Switch,
 
     // Models
+    add_model::AddModel,
+    models::Models,
+    models::ShowModel,
+    config::ModelConfig,
+    constraints::ModelConstraints,
+    constraints::SetModelConstraints,
+    destroy_model::DestroyModel,
 
     // Applications
+    deploy::Deploy,
+    config::Config,
+    relations::Integrate,
+    relations::RemoveRelation,
+    units::AddUnit,
+    units::RemoveUnit,
+    units::Resolved,
+    constraints::Constraints,
+    constraints::SetConstraints,
+    applications::Expose,
+    applications::Unexpose,
+    applications::RemoveApplication,
 
     // Machines
+    add_machine::AddMachine,
+    retry_provisioning::RetryProvisioning,
+    remove_machine::RemoveMachine,
+    ssh_keys::AddSshKey,
+    ssh_keys::SshKeys,
+    ssh_keys::RemoveSshKey,
 
     // Watching
+    debug_log::DebugLog,
 
     // Clouds, credentials and plugins
 

@@ -7,12 +7,12 @@ mod table;
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     sync::atomic::{AtomicBool, Ordering},
 };
 
 use coven_model::text::printable;
-pub use output::{Document, Format, Listing};
+pub use output::{Document, Format, Listing, json};
 pub use progress::Progress;
 pub use table::{Cell, Table};
 
@@ -26,6 +26,10 @@ pub fn set_quiet(quiet: bool) {
 
 fn is_quiet() -> bool {
     QUIET.load(Ordering::Relaxed)
+}
+
+pub fn stdout_is_terminal() -> bool {
+    io::stdout().is_terminal()
 }
 
 /// Writes text to stdout as it is. A reader that has gone ends the command, without an error.

@@ -70,9 +70,14 @@ impl Document {
 }
 
 fn serialize(format: Format, data: &impl Serialize) -> Result<String, Refusal> {
-    if format != Format::Json {
-        return serde_json::to_string_pretty(data).map_err(|e| Refusal::invalid(e.to_string()));
+    match format {
+        Format::Json => json(data),
+        _ => coven_formats::yaml::to_string(data),
     }
+}
+
+/// One line of JSON.
+pub fn json(data: &impl Serialize) -> Result<String, Refusal> {
     let json = serde_json::to_string(data)
         .map_err(|error| Refusal::invalid(format!("cannot write JSON: {error}")))?;
     // JSON lets some control characters through, and a terminal would obey them.

@@ -1,0 +1,127 @@
+use std::{fs::File, io, path::Path};
+
+use clap::Args;
+use coven_api::calls;
+use coven_model::{AppName, Base, Digest, Hasher, Refusal, placement::Placement};
+
+use crate::{
+    arguments,
+    error::{Result, cannot},
+    session::ModelFlag,
+    ui::{self, Progress},
+};
+
+/// Charms smaller than this upload too quickly to be worth a word.
+const LARGE: u64 = 8 << 20;
+
+/// Deploy a charm as a new application
+#[derive(Args)]
+#[command(after_help = "Examples:
+  coven deploy ./db.charm
+  coven deploy ./web site -n 3 --config title=Hello --constraints mem=4G
+  coven deploy ./web --to 0")]
+pub struct Deploy {
+    /// The path of a .charm file or of a charm's directory, starting with . or /
+    charm: String,
+    /// The application's name [default: the charm's]
+    application: Option<AppName>,
+    /// How many units to add
+    #[arg(short, long, value_name = "N", default_value_t = 1)]
+    num_units: u32,
+    /// Where to put each unit: a machine's number, zone=NAME, or a host that the cloud knows
+    #[arg(long, value_name = "PLACE,...", value_delimiter = ',')]
+    to: Vec<Placement>,
+    /// The operating system, such as ubuntu@24.04
+    #[arg(long)]
+    base: Option<Base>,
+    /// An option as KEY=VALUE or KEY=@FILE, or a YAML file of options. May be repeated
+    #[arg(long, value_name = "KEY=VALUE|FILE")]
+    config: Vec<String>,
+    /// What its machines must offer, such as "mem=4G cores=2"
+    #[arg(long)]
+    constraints: Vec<String>,
+    /// Allow a base that the charm does not list
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    model: ModelFlag,
+}
+
+impl Deploy {
+    pub async fn run(self) -> Result {
+        let constraints = arguments::constraints(&self.constraints)?;
+        let source = local_charm(&self.charm)?;
+        let model = self.model.open().await?;
+
+        let packed;
+        let file = if source.is_dir() {
+            packed = tempfile::NamedTempFile::new().map_err(cannot("make", "a temporary file"))?;
+            coven_formats::charm::pack(source, packed.path())?;
+            packed.path()
+        } else {
+            source
+        };
+        let charm = coven_formats::charm::read(file).map_err(|refusal| {
+            let named = refusal.message.contains(&self.charm);
+            if named { refusal } else { refusal.at(&self.charm) }
+        })?;
+        let name = self.application.unwrap_or(charm.name);
+        let config = arguments::settings(&self.config, Some(name.as_str()))?;
+
+        let (archive, size) = measure(file).map_err(cannot("read", &self.charm))?;
+        let mut progress = Progress::new();
+        let meter =
+            (size >= LARGE).then(|| progress.transfer(format!("Uploading {}", self.charm), size));
+        let report = move |sent| meter.iter().for_each(|meter| meter(sent));
+        let uploaded = model.controller.client.upload(&archive, file, report).await;
+        uploaded.map_err(|error| model.controller.explain(error))?;
+        drop(progress);
+
+        let request = calls::Deploy {
+            archive,
+            application: Some(name),
+            base: self.base,
+            config,
+            constraints,
+            units: self.num_units,
+            placement: self.to,
+            force: self.force,
+        };
+        let calls::Deployed { application, charm, base, .. } = model.call(&request).await?;
+        ui::note(format!(
+            "Deployed \"{application}\" from local charm \"{}\", revision {} on {base}",
+            charm.name, charm.revision
+        ));
+        Ok(())
+    }
+}
+
+fn local_charm(given: &str) -> Result<&Path, Refusal> {
+    let path = Path::new(given);
+    if !given.starts_with(['.', '/']) {
+        return Err(match path.exists() {
+            true => Refusal::invalid(format!("{given:?} could be a path or a charm on Charmhub"))
+                .hint(format!("to deploy the local one, write ./{given}")),
+            false => Refusal::unsupported(format!(
+                "cannot deploy {given:?}: coven does not fetch charms from Charmhub yet"
+            ))
+            .hint("download the charm, and give its path, starting with . or /"),
+        });
+    }
+    let found = path.metadata().map_err(cannot("read", given))?;
+    let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+    if found.is_file() && is_yaml || path.join("bundle.yaml").exists() {
+        let message = format!("cannot deploy {given:?}: coven does not deploy bundles yet");
+        return Err(Refusal::unsupported(message).hint("deploy each charm, then integrate them"));
+    }
+    if !found.is_file() && !found.is_dir() {
+        return Err(Refusal::invalid(format!("{given} is neither a file nor a directory")));
+    }
+    Ok(path)
+}
+
+fn measure(file: &Path) -> io::Result<(Digest, u64)> {
+    let mut hasher = Hasher::default();
+    let size = io::copy(&mut File::open(file)?, &mut hasher)?;
+    Ok((hasher.finish(), size))
+}

@@ -1,0 +1,40 @@
+use clap::Args;
+use coven_api::calls::RemoveMachines;
+use coven_model::{MachineId, text};
+
+use crate::{
+    arguments::Force,
+    error::Result,
+    session::ModelFlag,
+    ui::{self, prompt::Confirm},
+};
+
+/// Remove machines. With --force, their units go too
+#[derive(Args)]
+#[command(after_help = "Examples:\n  coven remove-machine 3\n  coven remove-machine 4 5 --force")]
+pub struct RemoveMachine {
+    /// The machines' numbers
+    #[arg(required = true)]
+    machines: Vec<MachineId>,
+    #[command(flatten)]
+    force: Force,
+    #[command(flatten)]
+    confirm: Confirm,
+    #[command(flatten)]
+    model: ModelFlag,
+}
+
+impl RemoveMachine {
+    pub async fn run(self) -> Result {
+        let model = self.model.open().await?;
+        self.confirm.at_terminal(&format!(
+            "This removes machine {} from model \"{}\", with all that is on it.",
+            text::list(&self.machines),
+            model.summary.name
+        ))?;
+        let request = RemoveMachines { machines: self.machines, force: self.force.force };
+        model.call(&request).await?;
+        request.machines.iter().for_each(|id| ui::note(format!("removing machine {id}")));
+        Ok(())
+    }
+}
