@@ -4,17 +4,12 @@ import contextlib
 import http.client
 import socket
 import ssl
-import threading
-from collections.abc import Callable
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 from rigs.rig import Reply, Request
+from rigs.web import Handler, Listener, converse
 
-PER_HOP = {"connection", "content-length", "keep-alive", "transfer-encoding"}
-
-Handler = Callable[[Request], Reply | None]
-"""Answers a request. None hangs up with no reply."""
+PER_HOP = {"connection", "content-length", "date", "keep-alive", "server", "transfer-encoding"}
 
 
 def forward(url: str, request: Request, tls: ssl.SSLContext | None = None) -> Reply:
@@ -33,57 +28,16 @@ def forward(url: str, request: Request, tls: ssl.SSLContext | None = None) -> Re
         return Reply(reply.status, kept, reply.read())
 
 
-class Hop(ThreadingHTTPServer):
+class Hop:
     """Serves from when it is made until `close`."""
 
-    request_queue_size = 256
-
     def __init__(self, host: str, handler: Handler, tls: ssl.SSLContext | None = None) -> None:
-        super().__init__((host, 0), _Exchange)
-        self.handler = handler
-        self.tls = tls
-        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
-        threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
+        def serve(connection: socket.socket) -> None:
+            with tls.wrap_socket(connection, server_side=True) if tls else connection as stream:
+                converse(stream, handler)
 
-    def server_bind(self) -> None:
-        # The inherited one asks DNS for the host's name.
-        self.socket.bind(self.server_address)
-        self.server_port = self.socket.getsockname()[1]
-
-    def finish_request(self, request: socket.socket, client_address: tuple[str, int]) -> None:  # type: ignore[override]
-        # Tests kill clients in mid-request.
-        with contextlib.suppress(OSError, http.client.HTTPException):
-            stream = self.tls.wrap_socket(request, server_side=True) if self.tls else request
-            with stream:
-                _Exchange(stream, client_address, self)
+        self._listener = Listener((host, 0), serve)
+        self.url = f"{'https' if tls else 'http'}://{host}:{self._listener.address[1]}"
 
     def close(self) -> None:
-        self.shutdown()
-        self.server_close()
-
-
-class _Exchange(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-    server: Hop
-
-    def answer(self) -> None:
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        length = int(headers.get("content-length", 0))
-        body = self.rfile.read(length)
-        request = Request(self.command, self.path, headers, body)
-        reply = self.server.handler(request) if len(body) == length else None
-        if reply is None:
-            self.close_connection = True
-            return
-        self.send_response_only(reply.status)
-        for name, value in reply.headers.items():
-            self.send_header(name, value)
-        self.send_header("Content-Length", str(len(reply.body)))
-        self.end_headers()
-        self.wfile.write(reply.body)
-
-    do_DELETE = do_GET = do_PATCH = do_POST = do_PUT = answer
-
-    def log_message(self, format: str, *args: object) -> None:
-        pass
+        self._listener.close()
