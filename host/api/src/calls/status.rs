@@ -8,6 +8,6 @@ use coven_model::{
 
 super::calls! { ModelCall:
     "status" ShowStatus => Status;
-    "why" Why => Explanation;
+    "show-reasons" Why => Explanation;
     "status-log" StatusLog => Vec<Event>;
 }

@@ -147,10 +147,12 @@ impl Model {
             let event = Event::new(now, Side::Cloud, "provisioning error", &error.message);
             self.record(Entity::Machine(id), event);
         }
+        let all_were_full = earlier.as_ref().is_some_and(|earlier| earlier.all_were_full);
         let (since, mut full_zones) = earlier.map_or((now, [].into()), |e| (e.since, e.full_zones));
         full_zones.extend(full_zone);
         if let Some(machine) = self.machines.get_mut(&id) {
-            machine.setback = Some(Setback { error, count, since, retry_at, full_zones });
+            machine.setback =
+                Some(Setback { error, count, since, retry_at, full_zones, all_were_full });
         }
     }
 
@@ -161,6 +163,7 @@ impl Model {
         };
         setback.retry_at = Some(retry_time(self, &setback.error, setback.count, jitter, now));
         setback.full_zones.clear();
+        setback.all_were_full = true;
         if let Some(machine) = self.machines.get_mut(&id) {
             machine.setback = Some(setback);
         }

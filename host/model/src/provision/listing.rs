@@ -37,7 +37,7 @@ fn own<'a>(machine: &Machine, listed: &'a [Instance]) -> Option<&'a Instance> {
 
 /// The instance to keep, when there are duplicates and no doubt about which they are.
 /// Until an agent has joined, any of them may be the one.
-pub(super) fn sure_of<'a>(machine: &'a Machine, listed: &[Instance]) -> Option<&'a InstanceId> {
+pub(crate) fn sure_of<'a>(machine: &'a Machine, listed: &[Instance]) -> Option<&'a InstanceId> {
     machine.attempt.as_ref()?.started.as_ref()?;
     let kept = machine.instance.as_ref().filter(|instance| hosts_agent(machine, instance))?;
     let mut others = listed.iter().filter(|instance| instance.id != kept.id).peekable();

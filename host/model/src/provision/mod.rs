@@ -11,6 +11,7 @@ mod zones;
 use std::collections::BTreeSet;
 
 pub use attempts::{Draft, begin, record_start, record_stopped, retry_unauthorized};
+pub(crate) use listing::sure_of;
 pub use listing::{absences, record_listing};
 
 use crate::{

@@ -112,6 +112,8 @@ pub struct Setback {
     pub retry_at: Option<Timestamp>,
     /// The zones that had no room in this round of tries.
     pub full_zones: BTreeSet<String>,
+    /// Whether any round has found every zone full.
+    pub all_were_full: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

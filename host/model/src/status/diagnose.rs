@@ -9,9 +9,10 @@ use super::{
 };
 use crate::{
     MachineId, SignedDuration, Timestamp, UnitName,
-    boot::{Stage, Verdict},
+    boot::Stage,
     observed::{BootLog, Task, Trouble},
     provider::{CloudError, ErrorKind, Instance, InstanceState},
+    provision,
     state::{Activity, Entity, Life, Machine, Origin, Setback, Unit},
 };
 
@@ -110,6 +111,12 @@ impl Inputs<'_> {
         if let Some(finding) = self.dead_instance(id, machine) {
             return Some(finding);
         }
+        if let Some(setback) = machine.setback.as_ref().filter(|setback| self.holds_up(setback)) {
+            let retry = Retry { failures: setback.count, next: setback.retry_at };
+            let full = setback.all_were_full && setback.error.kind == ErrorKind::NoCapacity;
+            let finding = cloud_finding(entity(), "Starting", &setback.error, setback.since, retry);
+            return Some(finding.seen(full.then(|| "Each zone that would do was tried.".into())));
+        }
         if machine.agent.is_some() {
             let since = self.down_since(id).filter(|since| self.is_overdue(*since))?;
             let via = self.observed.agents.get(&id).map(|contact| &contact.via);
@@ -128,21 +135,13 @@ impl Inputs<'_> {
         if let Some(since) = machine.running_since {
             return self.silent_machine(id, machine, since);
         }
-        if let Some(setback) = machine.setback.as_ref().filter(|setback| self.holds_up(setback)) {
-            let retry = Retry { failures: setback.count, next: setback.retry_at };
-            let zones: Vec<_> = setback.full_zones.iter().collect();
-            let full = (!zones.is_empty())
-                .then(|| format!("No room in {}.", words::counted("zone", &zones)));
-            let finding = cloud_finding(entity(), "Starting", &setback.error, setback.since, retry);
-            return Some(finding.seen(full));
-        }
         self.waiting_on_cloud(id, machine)
     }
 
     fn holds_up(&self, setback: &Setback) -> bool {
-        // While each failure has been in a new zone, another zone may yet have room.
         let trying_zones = setback.error.kind == ErrorKind::NoCapacity
-            && setback.count as usize <= setback.full_zones.len();
+            && !setback.full_zones.is_empty()
+            && !setback.all_were_full;
         setback.retry_at.is_none()
             || (!trying_zones && self.persists(&setback.error, setback.count, setback.since))
     }
@@ -188,13 +187,13 @@ impl Inputs<'_> {
             let seen = instance.map(|id| format!("Repeated listings do not show {id}."));
             return Some(Finding::new(entity, Cause::InstanceGone, since).seen(seen));
         }
+        // Until it has finished, the plugin may yet mend or replace the instance.
+        machine.attempt.as_ref()?.started.as_ref()?;
         let instance = machine.instance.as_ref()?;
         let since = self.cloud_since(id, machine);
         let away = !self.observed.is_connected(id);
         let cause = match instance.state {
             InstanceState::Failed => Cause::DeploymentFailed,
-            // Some clouds make an instance stopped, and then start it.
-            InstanceState::Stopped if machine.attempt.as_ref()?.started.is_none() => return None,
             InstanceState::Stopped if away && self.has_lasted(since, BLIP) => {
                 Cause::InstanceStopped
             }
@@ -216,11 +215,12 @@ impl Inputs<'_> {
         self.observed.boot_logs.get(&machine.attempt.as_ref()?.spec.key)
     }
 
-    /// Whether first boot was given an address of the controller's that it has yet to report on.
-    fn has_untried_address(&self, machine: &Machine, tried: &BTreeMap<String, Verdict>) -> bool {
-        let given = machine.attempt.as_ref().map_or("", |attempt| attempt.spec.user_data.expose());
+    /// Whether first boot has kept failing, and has had the time to try every address.
+    fn keeps_failing(&self, log: &BootLog) -> bool {
         let addresses = self.registry.addresses_for(&self.model.info.cloud);
-        addresses.iter().any(|address| !tried.contains_key(address) && given.contains(address))
+        let untried = addresses.iter().filter(|each| !log.report.addresses.contains_key(*each));
+        let grace = untried.fold(BOOT_BLIP, |grace, _| grace.saturating_add(BOOT_BLIP));
+        log.failing_since.is_some_and(|since| self.has_lasted(since, grace))
     }
 
     /// A machine that the cloud has called running since `since`, whose agent has not joined.
@@ -234,11 +234,9 @@ impl Inputs<'_> {
         let overdue = self.is_overdue(since);
         let unread = BootLog::default();
         let log = self.boot_log(machine);
-        let BootLog { report, failing_since, error } = log.unwrap_or(&unread);
-        if overdue || failing_since.is_some_and(|since| self.has_lasted(since, BOOT_BLIP)) {
-            if report.is_cut_off()
-                && (overdue || !self.has_untried_address(machine, &report.addresses))
-            {
+        let BootLog { report, error, .. } = log.unwrap_or(&unread);
+        if overdue || log.is_some_and(|log| self.keeps_failing(log)) {
+            if report.is_cut_off() {
                 return Some(finding(Cause::CutOff(report.addresses.clone())));
             }
             if let Some(trouble) = &report.trouble {
@@ -274,17 +272,16 @@ impl Inputs<'_> {
         Some(finding(cause).seen([seen]).seen(self.cloud_side(machine)))
     }
 
-    /// The reaper keeps the instance that has the agent's address, if just one has.
+    /// Those that the reaper leaves, since it is not sure which has the agent.
     fn duplicates(&self, id: MachineId, machine: &Machine) -> Option<Finding> {
         let joined = machine.agent.as_ref().filter(|_| machine.life == Life::Alive)?;
         let listing = self.observed.listing.as_ref()?;
         let listed = listing.instances.get(&machine.attempt.as_ref()?.spec.key)?;
         let live: Vec<_> =
             listed.iter().filter(|instance| instance.state != InstanceState::Terminating).collect();
-        let is_own = |instance: &&&Instance| {
-            instance.addresses.iter().any(|address| joined.facts.has_address(address.ip))
-        };
-        if live.len() < 2 || live.iter().filter(is_own).count() == 1 || listing.at < joined.at {
+        machine.attempt.as_ref()?.started.as_ref()?;
+        if live.len() < 2 || listing.at < joined.at || provision::sure_of(machine, listed).is_some()
+        {
             return None;
         }
         let ids: Vec<_> = live.iter().map(|instance| &instance.id).collect();

@@ -139,6 +139,7 @@ impl Inputs<'_> {
             return (Condition::new(state, message, since), Some("gone".into()));
         }
         let setback = machine.setback.as_ref().filter(|_| machine.agent.is_none());
+        let is_starting = machine.attempt.as_ref().is_some_and(|attempt| attempt.started.is_none());
         match (&machine.instance, setback, &machine.attempt) {
             (_, Some(setback), _) if setback.retry_at.is_none() => {
                 let state = CloudState::ProvisioningError;
@@ -150,6 +151,7 @@ impl Inputs<'_> {
                     InstanceState::Pending => CloudState::Allocating,
                     InstanceState::Running => CloudState::Running,
                     InstanceState::Stopped => CloudState::Stopped,
+                    InstanceState::Failed if is_starting => CloudState::Allocating,
                     InstanceState::Failed => CloudState::ProvisioningError,
                     InstanceState::Terminating => CloudState::Terminating,
                     InstanceState::Unknown => CloudState::Unknown,

@@ -5,13 +5,14 @@ use std::{collections::BTreeSet, fmt::Display};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Condition, Inputs, Problem, Retry, Status, Unsettled, diagnose, explain, rows, settle,
+    Condition, Inputs, MachineState, Problem, Retry, Status, UnitState, Unsettled, diagnose,
+    explain, rows, settle,
     words::{self, span},
 };
 use crate::{
     AppName, MachineId, Refusal, Timestamp, UnitName,
     boot::Stage,
-    state::{Entity, Event, Life, Machine, Origin},
+    state::{Entity, Event, Life, Machine, Origin, Side},
     text,
 };
 
@@ -27,7 +28,7 @@ pub struct StatusLog {
 impl StatusLog {
     pub fn answer(self, inputs: &Inputs) -> Result<Vec<Event>, Refusal> {
         inputs.require(&self.entity)?;
-        Ok(inputs.model.history_of(&self.entity).cloned().collect())
+        Ok(inputs.timeline(&self.entity))
     }
 }
 
@@ -141,8 +142,23 @@ impl Inputs<'_> {
             Entity::Application(name) => self.app_facts(name, status),
             Entity::Unit(name) => self.unit_facts(name, status),
         }?;
-        let timeline = self.model.history_of(entity).cloned().collect();
-        Some(Subject { entity: entity.clone(), evidence, timeline })
+        Some(Subject { entity: entity.clone(), evidence, timeline: self.timeline(entity) })
+    }
+
+    /// What was recorded, and an agent's present absence, which is not.
+    fn timeline(&self, entity: &Entity) -> Vec<Event> {
+        let absence = |id, side, state: &str| {
+            Some(Event::new(self.down_since(id)?, side, state, "the agent is not connected"))
+        };
+        let absence = match entity {
+            Entity::Machine(id) => absence(*id, Side::MachineAgent, MachineState::Down.as_str()),
+            Entity::Unit(name) => (self.model.units.get(name))
+                .and_then(|unit| absence(unit.machine, Side::UnitAgent, UnitState::Lost.as_str())),
+            Entity::Application(_) => None,
+        };
+        let mut events: Vec<_> = self.model.history_of(entity).cloned().chain(absence).collect();
+        events.sort_by_key(|event| event.at);
+        events
     }
 
     fn describe<S: Display>(&self, condition: &Condition<S>) -> String {
