@@ -6,6 +6,7 @@ mod error;
 mod files;
 mod not_yet;
 mod session;
+mod status;
 mod ui;
 
 use std::process::ExitCode;

@@ -51,7 +51,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("remove-machine", "--dry-run --keep-instance"),
     ("remove-unit", "--dry-run --num-units"),
     ("show-controller", "--show-password"),
-    ("status", "--storage"),
+    ("status", "--retry-count --retry-delay --storage"),
 ];
 
 fn lists(list: &str, word: &str) -> bool {

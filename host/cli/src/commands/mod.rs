@@ -12,10 +12,15 @@ mod models;
 mod relations;
 mod remove_machine;
 mod retry_provisioning;
+mod show_machines;
+mod show_status_log;
 mod ssh_keys;
+mod status;
 mod switch;
 mod units;
 mod version;
+mod wait;
+mod why;
 
 use crate::error::Result;
 
@@ -74,6 +79,14 @@ commands! {
 
     // Watching
     debug_log::DebugLog,
+    show_machines::Machines,
+    show_machines::ShowMachine,
+
+    // Watching
+    status::Status,
+    wait::Wait,
+    why::Why,
+    show_status_log::ShowStatusLog,
 
     // Clouds, credentials and plugins
 

@@ -1,0 +1,287 @@
+//! Status in the shape of Juju's JSON and YAML, which scripts parse. An empty value is left out.
+
+use std::{collections::BTreeMap, fmt::Display, net::IpAddr};
+
+use coven_model::{
+    AppName, Base, CloudName, ControllerName, EndpointName, JUJU_VERSION, MachineId, ModelName,
+    UnitName,
+    charm::{CharmUrl, Scope},
+    ports::PortRange,
+    state::{Interface, Life},
+    status::{AppStatus, Condition, MachineStatus, Problem, Status, UnitStatus, Unsettled},
+};
+use serde::Serialize;
+
+use super::Clock;
+
+/// coven has no spaces, and this is Juju's name for the default one.
+const SPACE: &str = "alpha";
+
+pub const SLA: &str = "unsupported";
+
+#[derive(Serialize)]
+pub struct Whole<'a> {
+    model: Model<'a>,
+    machines: BTreeMap<MachineId, Machine<'a>>,
+    applications: BTreeMap<&'a AppName, Application<'a>>,
+    storage: Storage,
+    controller: Controller,
+    problems: &'a [Problem],
+    unsettled: &'a [Unsettled],
+}
+
+/// What `machines` and `show-machine` print.
+#[derive(Serialize)]
+pub struct Machines<'a> {
+    model: &'a ModelName,
+    machines: BTreeMap<MachineId, Machine<'a>>,
+    problems: &'a [Problem],
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Model<'a> {
+    name: &'a ModelName,
+    r#type: &'static str,
+    controller: &'a ControllerName,
+    cloud: &'a CloudName,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    region: Option<&'a str>,
+    version: &'static str,
+    model_status: State,
+    sla: &'static str,
+}
+
+#[derive(Serialize)]
+struct Storage {}
+
+#[derive(Serialize)]
+struct Controller {
+    timestamp: String,
+}
+
+#[derive(Serialize)]
+struct State {
+    current: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    message: String,
+    since: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    life: Option<Life>,
+}
+
+#[derive(Serialize)]
+struct Release<'a> {
+    name: &'a str,
+    channel: &'a str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Machine<'a> {
+    juju_status: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    hostname: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dns_name: Option<&'a IpAddr>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    ip_addresses: &'a [IpAddr],
+    instance_id: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    display_name: Option<&'a str>,
+    machine_status: State,
+    base: Release<'a>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    network_interfaces: BTreeMap<&'a str, Nic<'a>>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    constraints: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    hardware: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Nic<'a> {
+    ip_addresses: Vec<IpAddr>,
+    mac_address: &'a str,
+    space: &'static str,
+    is_up: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Application<'a> {
+    charm: &'a CharmUrl,
+    base: Release<'a>,
+    charm_origin: &'static str,
+    charm_name: &'a AppName,
+    charm_rev: u32,
+    exposed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    life: Option<Life>,
+    application_status: State,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    relations: Relations<'a>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    units: BTreeMap<&'a UnitName, Unit<'a>>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    version: &'a str,
+    endpoint_bindings: BTreeMap<&'a str, &'static str>,
+}
+
+type Relations<'a> = BTreeMap<&'a EndpointName, Vec<Related<'a>>>;
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Related<'a> {
+    related_application: &'a AppName,
+    interface: &'a str,
+    scope: Scope,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Unit<'a> {
+    workload_status: State,
+    juju_status: State,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    leader: bool,
+    machine: MachineId,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    open_ports: &'a [PortRange],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    public_address: Option<IpAddr>,
+}
+
+pub fn whole(status: &Status, clock: Clock) -> Whole<'_> {
+    let model = &status.model;
+    let current = if model.life == Life::Alive { "available" } else { "destroying" };
+    let condition = Condition { current, message: String::new(), since: model.created };
+    let mut relations = relations(status);
+    let application =
+        |(name, app)| (name, application(app, relations.remove(name).unwrap_or_default(), clock));
+    Whole {
+        model: Model {
+            name: &model.name,
+            r#type: "iaas",
+            controller: &model.controller,
+            cloud: &model.cloud,
+            region: model.region.as_deref(),
+            version: JUJU_VERSION,
+            model_status: state(&condition, clock),
+            sla: SLA,
+        },
+        machines: machines(status, clock).machines,
+        applications: status.applications.iter().map(application).collect(),
+        storage: Storage {},
+        controller: Controller { timestamp: clock.time(status.now) },
+        problems: &status.problems,
+        unsettled: &status.unsettled,
+    }
+}
+
+pub fn machines(status: &Status, clock: Clock) -> Machines<'_> {
+    Machines {
+        model: &status.model.name,
+        machines: status.machines.iter().map(|(id, row)| (*id, machine(row, clock))).collect(),
+        problems: &status.problems,
+    }
+}
+
+fn state(condition: &Condition<impl Display>, clock: Clock) -> State {
+    State {
+        current: condition.current.to_string(),
+        message: condition.message.clone(),
+        since: clock.date_and_time(condition.since),
+        version: None,
+        life: None,
+    }
+}
+
+fn unless_alive(life: Life) -> Option<Life> {
+    (life != Life::Alive).then_some(life)
+}
+
+fn release(base: &Base) -> Release<'_> {
+    Release { name: base.name(), channel: base.channel() }
+}
+
+fn machine(machine: &MachineStatus, clock: Clock) -> Machine<'_> {
+    let hardware = machine.hardware;
+    let hardware = [
+        hardware.arch.map(|arch| format!("arch={arch}")),
+        hardware.cores.map(|cores| format!("cores={cores}")),
+        hardware.memory_mib.map(|size| format!("mem={size}M")),
+        hardware.root_disk_mib.map(|size| format!("root-disk={size}M")),
+        machine.zone.as_ref().map(|zone| format!("availability-zone={zone}")),
+    ];
+    Machine {
+        juju_status: State {
+            version: machine.agent_version.as_ref().map(|_| JUJU_VERSION),
+            life: unless_alive(machine.life),
+            ..state(&machine.agent, clock)
+        },
+        hostname: machine.hostname.as_deref(),
+        dns_name: machine.addresses.first(),
+        ip_addresses: &machine.addresses,
+        instance_id: machine.instance_id.as_deref().unwrap_or("pending"),
+        display_name: machine.display_name.as_deref(),
+        machine_status: state(&machine.cloud, clock),
+        base: release(&machine.base),
+        network_interfaces: machine.interfaces.iter().map(nic).collect(),
+        constraints: machine.constraints.to_string(),
+        hardware: hardware.into_iter().flatten().collect::<Vec<_>>().join(" "),
+    }
+}
+
+fn nic(interface: &Interface) -> (&str, Nic<'_>) {
+    let ip_addresses: Vec<_> = interface.addresses.iter().map(|net| net.addr()).collect();
+    let is_up = !ip_addresses.is_empty();
+    (&interface.name, Nic { ip_addresses, mac_address: &interface.mac, space: SPACE, is_up })
+}
+
+fn relations(status: &Status) -> BTreeMap<&AppName, Relations<'_>> {
+    let mut all = BTreeMap::<_, Relations>::new();
+    for relation in status.integrations.iter().map(|integration| &integration.relation) {
+        let requirer = (!relation.is_peer()).then_some(&relation.requirer);
+        for end in requirer.into_iter().chain([&relation.provider]) {
+            all.entry(&end.app).or_default().entry(&end.endpoint).or_default().push(Related {
+                related_application: &relation.far_end(&end.app).app,
+                interface: &relation.interface,
+                scope: relation.scope,
+            });
+        }
+    }
+    all
+}
+
+fn application<'a>(app: &'a AppStatus, relations: Relations<'a>, clock: Clock) -> Application<'a> {
+    let bindings = app.bindings.iter().map(EndpointName::as_str).chain([""]);
+    Application {
+        charm: &app.charm,
+        base: release(&app.base),
+        charm_origin: "local",
+        charm_name: &app.charm.name,
+        charm_rev: app.charm.revision,
+        exposed: app.exposed,
+        life: unless_alive(app.life),
+        application_status: state(&app.status, clock),
+        relations,
+        units: app.units.iter().map(|(name, row)| (name, unit(row, clock))).collect(),
+        version: &app.version,
+        endpoint_bindings: bindings.map(|endpoint| (endpoint, SPACE)).collect(),
+    }
+}
+
+fn unit(unit: &UnitStatus, clock: Clock) -> Unit<'_> {
+    Unit {
+        workload_status: State { life: unless_alive(unit.life), ..state(&unit.workload, clock) },
+        juju_status: State { version: Some(JUJU_VERSION), ..state(&unit.agent, clock) },
+        leader: unit.leader,
+        machine: unit.machine,
+        open_ports: &unit.ports,
+        public_address: unit.address,
+    }
+}
