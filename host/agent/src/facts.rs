@@ -23,7 +23,12 @@ pub fn fixed_address() -> Result<Option<IpAddr>> {
 
 /// `before` is the main address that was last reported, and `local` the one that reaches the
 /// controller.
-pub fn gather(layout: &Layout, fixed: Option<IpAddr>, before: Option<IpAddr>, local: IpAddr) -> Facts {
+pub fn gather(
+    layout: &Layout,
+    fixed: Option<IpAddr>,
+    before: Option<IpAddr>,
+    local: IpAddr,
+) -> Facts {
     let mut interfaces = interfaces();
     let address = fixed.unwrap_or_else(|| main_address(&interfaces, before, local));
     if fixed.is_some() || address.is_loopback() {
@@ -31,7 +36,8 @@ pub fn gather(layout: &Layout, fixed: Option<IpAddr>, before: Option<IpAddr>, lo
     }
     let hostname = fs::read_to_string(layout.at("etc/hostname")).ok();
     let hostname = hostname.filter(|_| layout.guest_root().is_some());
-    let hostname = hostname.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
+    let hostname =
+        hostname.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into());
     Facts {
         hostname: hostname.trim().into(),
         agent_version: VERSION.into(),
@@ -100,7 +106,8 @@ fn hardware(layout: &Layout) -> Hardware {
 
 fn host_keys(layout: &Layout) -> Vec<String> {
     let read = |kind| {
-        let text = fs::read_to_string(layout.at(format!("etc/ssh/ssh_host_{kind}_key.pub"))).ok()?;
+        let text =
+            fs::read_to_string(layout.at(format!("etc/ssh/ssh_host_{kind}_key.pub"))).ok()?;
         let mut words = text.split_whitespace();
         Some(format!("{} {}", words.next()?, words.next()?))
     };
@@ -114,7 +121,8 @@ mod tests {
     #[test]
     fn the_main_address_moves_only_when_it_must() {
         let addresses = ["fd00::1/64", "10.0.0.1/24", "10.1.0.1/24"].map(|a| a.parse().unwrap());
-        let nic = [Interface { name: "eth0".into(), mac: String::new(), addresses: addresses.into() }];
+        let nic =
+            [Interface { name: "eth0".into(), mac: String::new(), addresses: addresses.into() }];
         for (before, local, expected) in [
             ("10.0.0.1", "10.1.0.1", "10.0.0.1"),
             ("10.9.9.9", "10.1.0.1", "10.1.0.1"),

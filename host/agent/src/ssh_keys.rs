@@ -20,7 +20,8 @@ const DRAFT: &str = "authorized_keys.coven";
 /// Does nothing on a machine without that user's home.
 pub fn keep(layout: &Layout, keys: &[String]) -> Result<()> {
     let path = layout.at("home/ubuntu");
-    let kept = if_found(File::open(&path)).and_then(|home| home.map_or(Ok(()), |h| write(&h, keys)));
+    let kept =
+        if_found(File::open(&path)).and_then(|home| home.map_or(Ok(()), |h| write(&h, keys)));
     kept.with_context(|| format!("cannot update {}/.ssh/{NAME}", path.display()))
 }
 
@@ -68,7 +69,10 @@ fn with_block(old: &[u8], keys: &[String]) -> Vec<u8> {
     if !keys.is_empty() {
         lines.extend([BEGIN].into_iter().chain(keys).chain([END]));
     }
-    lines.iter().flat_map(|line| [line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat()).collect()
+    lines
+        .iter()
+        .flat_map(|line| [line.strip_suffix(b"\n").unwrap_or(line), b"\n"].concat())
+        .collect()
 }
 
 #[cfg(test)]

@@ -177,7 +177,8 @@ impl Unit {
                 match self.machine.link.update(&self.name, vec![Update::Commit(writes)]).await {
                     Ok(()) => record.seen.committed(),
                     Err(refusal) => {
-                        let failed = Failed::silently(format!("its writes were refused: {refusal}"));
+                        let failed =
+                            Failed::silently(format!("its writes were refused: {refusal}"));
                         self.fail(&mut record.seen, failed, &shown);
                     }
                 }
@@ -285,7 +286,8 @@ impl Unit {
         let (at, retry) = (Timestamp::now(), shown.view.model.retry_hooks);
         seen.failed(Fault { reason, output, at, retry, jitter: fastrand::f64() });
         if let Some(failure) = seen.failure() {
-            self.log.say(Level::Error, format!("hook {:?} failed: {}", failure.hook, failure.reason));
+            self.log
+                .say(Level::Error, format!("hook {:?} failed: {}", failure.hook, failure.reason));
         }
         self.unsaved = true;
     }

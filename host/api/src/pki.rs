@@ -63,6 +63,12 @@ pub fn server(authority: &Identity) -> Result<Identity, Refusal> {
     Ok(Identity { certificate: signed.pem(), key: Secret::new(key.serialize_pem()) })
 }
 
+/// The algorithms of both sides.
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no C++ or CMake")]
+pub fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 fn authority_params() -> CertificateParams {
     let mut params = named("coven controller CA");
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));

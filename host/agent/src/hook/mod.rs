@@ -81,8 +81,11 @@ async fn execute(
     let mut stdout = pipe(child.stdout.take().map(|out| out.into_owned_fd()), Level::Debug)?;
     let mut stderr = pipe(child.stderr.take().map(|err| err.into_owned_fd()), Level::Warning)?;
     let attend = async {
-        let (.., never) =
-            tokio::join!(stdout.pump(), stderr.pump(), tools::serve(&listener, context, transcript));
+        let (.., never) = tokio::join!(
+            stdout.pump(),
+            stderr.pump(),
+            tools::serve(&listener, context, transcript)
+        );
         never
     };
     let status = tokio::select! {

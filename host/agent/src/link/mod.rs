@@ -130,7 +130,8 @@ impl Link {
             match answer.await {
                 Ok(Err(refusal)) if refusal.kind == RefusalKind::Unavailable => {
                     if failures == 0 {
-                        self.logs.say(Level::Warning, format!("waiting for the controller: {refusal}"));
+                        self.logs
+                            .say(Level::Warning, format!("waiting for the controller: {refusal}"));
                     }
                     failures += 1;
                     sleep(backoff(failures)).await;
@@ -155,7 +156,8 @@ impl Link {
 
     /// Says that no unit has anything left to do for a view.
     pub fn idle(&self, shown: &Shown) {
-        self.idle.send_if_modified(|number| std::mem::replace(number, shown.number) != shown.number);
+        self.idle
+            .send_if_modified(|number| std::mem::replace(number, shown.number) != shown.number);
     }
 
     pub async fn disowned(&self) {

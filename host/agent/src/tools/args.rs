@@ -49,11 +49,15 @@ impl Args {
                 Some((find(letter).filter(|flag| flag.value.is_some())?, Some(value)))
             };
             let Some((flag, given)) = find(name).map(|flag| (flag, given)).or_else(joined) else {
-                return Err(Error::Usage(format!("option provided but not defined: {}", dashed(name))));
+                return Err(Error::Usage(format!(
+                    "option provided but not defined: {}",
+                    dashed(name)
+                )));
             };
             if flag.value.is_some() {
                 let value = given.map(String::from).or_else(|| words.next());
-                let missing = || Error::Usage(format!("option needs an argument: {}", dashed(name)));
+                let missing =
+                    || Error::Usage(format!("option needs an argument: {}", dashed(name)));
                 args.values.insert(flag.names[0], value.ok_or_else(missing)?);
             } else {
                 let given = given.unwrap_or("true");

@@ -68,7 +68,8 @@ fn print(file: Option<String>, text: &str) -> Result<(), Error> {
 }
 
 fn help(tool: &Tool) -> String {
-    let mut text = format!("Usage: {} [OPTIONS] {}\n\n{}\n\n", tool.name, tool.operands, tool.purpose);
+    let mut text =
+        format!("Usage: {} [OPTIONS] {}\n\n{}\n\n", tool.name, tool.operands, tool.purpose);
     for flag in tool.flags {
         let names: Vec<_> = flag.names.iter().rev().map(|name| dashed(name)).collect();
         let value = flag.value.map(|value| format!(" {value}")).unwrap_or_default();
@@ -141,7 +142,10 @@ mod tests {
     fn a_file_keeps_its_scalars_and_yields_to_arguments() {
         let file = tempfile::NamedTempFile::new().unwrap();
         for (text, expected) in [
-            ("a: 1.10\nb: no\nc: 007\nd:\nk: x", json!({"a": "1.10", "b": "no", "c": "007", "d": ""})),
+            (
+                "a: 1.10\nb: no\nc: 007\nd:\nk: x",
+                json!({"a": "1.10", "b": "no", "c": "007", "d": ""}),
+            ),
             (r#"{"a": "\ud83d\ude00", "b": null}"#, json!({"a": "😀", "b": ""})),
             (r#"{"a": 1e3}"#, json!({"a": "1e3"})),
             ("", json!({})),

@@ -108,14 +108,19 @@ impl<'a> Context<'a> {
             Call::RelationGet { relation, app, key, of } => {
                 Ok(pick(&self.relation_get(relation, app, of).await?, key))
             }
-            Call::RelationSet { relation, app, edits } => self.relation_set(relation, app, edits).await,
+            Call::RelationSet { relation, app, edits } => {
+                self.relation_set(relation, app, edits).await
+            }
             Call::RelationModelGet { relation } => {
                 self.relation(relation).map(|_| json!({"uuid": self.shown.view.model.uuid}))
             }
             Call::IsLeader => Ok(json!(self.term().await.is_some())),
-            Call::LeaderGet { key } => Ok(self.latest(|view| pick(&view.leader_settings, key)).await),
+            Call::LeaderGet { key } => {
+                Ok(self.latest(|view| pick(&view.leader_settings, key)).await)
+            }
             Call::LeaderSet { edits } => {
-                let term = self.lead("cannot write leadership settings: cannot write settings").await?;
+                let term =
+                    self.lead("cannot write leadership settings: cannot write settings").await?;
                 self.update(Update::LeaderSettings { term, edits }).await
             }
             Call::StatusSet { app: false, state, message } => {

@@ -12,7 +12,12 @@ use super::{
 };
 
 impl Context<'_> {
-    pub(super) fn network_get(&self, binding: &str, relation: RelationArg, selected: &[Selector]) -> Reply {
+    pub(super) fn network_get(
+        &self,
+        binding: &str,
+        relation: RelationArg,
+        selected: &[Selector],
+    ) -> Reply {
         if relation.is_some() {
             self.relation(relation)?;
         }
@@ -44,14 +49,20 @@ impl Context<'_> {
         })
     }
 
-    pub(super) fn change_port(&mut self, open: bool, range: PortRange, endpoints: BTreeSet<EndpointName>) -> Reply {
+    pub(super) fn change_port(
+        &mut self,
+        open: bool,
+        range: PortRange,
+        endpoints: BTreeSet<EndpointName>,
+    ) -> Reply {
         let verb = if open { "open" } else { "close" };
         let refuse = |why| Err(Error::Failed(format!("cannot {verb} {range}: {why}")));
         if let Some(unknown) = endpoints.difference(&self.view.bindings).next() {
             return refuse(format!("the charm has no endpoint \"{unknown}\""));
         }
         let own = self.ports.keys().filter(|held| **held != range).map(|held| (self.unit, held));
-        let neighbours = self.shown.view.units.iter().filter(|(name, _)| open && *name != self.unit);
+        let neighbours =
+            self.shown.view.units.iter().filter(|(name, _)| open && *name != self.unit);
         let theirs = neighbours.flat_map(|(name, view)| view.ports.keys().map(move |p| (name, p)));
         if let Some((unit, held)) = own.chain(theirs).find(|(_, held)| held.overlaps(&range)) {
             return refuse(format!("port range conflicts with {held} (unit \"{unit}\")"));

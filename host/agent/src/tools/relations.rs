@@ -19,7 +19,10 @@ fn denied() -> Error {
 }
 
 impl Context<'_> {
-    pub(super) fn relation(&self, given: RelationArg) -> Result<(RelationId, &KnownRelation), Error> {
+    pub(super) fn relation(
+        &self,
+        given: RelationArg,
+    ) -> Result<(RelationId, &KnownRelation), Error> {
         let own = || self.hook.relation().map(|id| id.to_string());
         let text = given.or_else(own).ok_or_else(|| Error::usage("no relation id specified"))?;
         let invalid = |why| Error::Usage(format!("invalid value {text:?} for option -r: {why}"));
@@ -30,7 +33,8 @@ impl Context<'_> {
 
     pub(super) fn relation_ids(&self, endpoint: Option<String>) -> Reply {
         let own = || self.relation(None).ok().map(|(_, known)| known.endpoint.to_string());
-        let endpoint = endpoint.or_else(own).ok_or_else(|| Error::usage("no endpoint name specified"))?;
+        let endpoint =
+            endpoint.or_else(own).ok_or_else(|| Error::usage("no endpoint name specified"))?;
         let listed = |(id, known): &(&RelationId, &KnownRelation)| {
             let breaking = matches!(self.hook, Hook::Relation { event: RelationEvent::Broken, .. });
             let over = match self.hook.relation() == Some(**id) {
@@ -81,7 +85,12 @@ impl Context<'_> {
         }
     }
 
-    async fn app_bag(&mut self, id: RelationId, remote: &AppName, of: &AppName) -> Result<Data, Error> {
+    async fn app_bag(
+        &mut self,
+        id: RelationId,
+        remote: &AppName,
+        of: &AppName,
+    ) -> Result<Data, Error> {
         if *of == self.unit.app && (of == remote || self.term().await.is_some()) {
             Ok(self.own_bag(id, true))
         } else if of == remote {
@@ -100,21 +109,27 @@ impl Context<'_> {
         if let Some(bag) = self.view.relations.get(&id).and_then(|view| view.members.get(of)) {
             return Ok(bag.data.clone());
         }
-        let request = Request::DepartedData { unit: self.unit.clone(), relation: id, of: of.clone() };
+        let request =
+            Request::DepartedData { unit: self.unit.clone(), relation: id, of: of.clone() };
         let was_told = known.members.contains_key(of) || self.hook.remote_unit() == Some(of);
         match self.machine.link.request(request).await {
             Ok(Answer::Data(data)) => Ok(data),
             Ok(_) => Err(unexpected()),
             // A removal by force takes the data away before the hooks have run.
             Err(_) if was_told => Ok(Data::new()),
-            Err(refusal) if refusal.kind == RefusalKind::NotFound => {
-                Err(Error::Failed(format!("cannot read settings for unit \"{of}\": settings not found")))
-            }
+            Err(refusal) if refusal.kind == RefusalKind::NotFound => Err(Error::Failed(format!(
+                "cannot read settings for unit \"{of}\": settings not found"
+            ))),
             Err(refusal) => Err(refusal.into()),
         }
     }
 
-    pub(super) async fn relation_set(&mut self, relation: RelationArg, app: bool, edits: Edits) -> Reply {
+    pub(super) async fn relation_set(
+        &mut self,
+        relation: RelationArg,
+        app: bool,
+        edits: Edits,
+    ) -> Reply {
         let (id, _) = self.relation(relation)?;
         if app {
             self.lead("cannot write relation settings").await?;

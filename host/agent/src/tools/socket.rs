@@ -79,7 +79,11 @@ pub fn listen(path: &Path) -> anyhow::Result<UnixListener> {
 }
 
 /// Answers tools one at a time.
-pub async fn serve(listener: &UnixListener, context: &mut Context<'_>, log: &Transcript) -> Infallible {
+pub async fn serve(
+    listener: &UnixListener,
+    context: &mut Context<'_>,
+    log: &Transcript,
+) -> Infallible {
     loop {
         match listener.accept().await {
             // An error here means that the tool has gone, and there is nobody to tell.
@@ -89,7 +93,11 @@ pub async fn serve(listener: &UnixListener, context: &mut Context<'_>, log: &Tra
     }
 }
 
-async fn answer(mut stream: UnixStream, context: &mut Context<'_>, log: &Transcript) -> io::Result<()> {
+async fn answer(
+    mut stream: UnixStream,
+    context: &mut Context<'_>,
+    log: &Transcript,
+) -> io::Result<()> {
     let mut bytes = Vec::new();
     (&mut stream).take(MAX_CALL).read_to_end(&mut bytes).await?;
     let reply = match serde_json::from_slice::<Envelope>(&bytes) {

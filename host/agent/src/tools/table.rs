@@ -185,7 +185,9 @@ pub const TOOLS: &[Tool] = &[
         operands: "",
         purpose: "Lists the remote units of a relation, or names their application.",
         flags: &[FORMAT, OUTPUT, RELATION, APP],
-        call: |args| Ok(Call::RelationList { relation: args.value("relation"), app: args.on("app") }),
+        call: |args| {
+            Ok(Call::RelationList { relation: args.value("relation"), app: args.on("app") })
+        },
     },
     Tool {
         name: "relation-model-get",
@@ -288,7 +290,8 @@ fn edits(args: &mut Args) -> Result<Edits, Error> {
         _ => Err(Error::Usage(format!("expected \"key=value\", got {:?}", shorten(&word, 80)))),
     };
     let pairs = args.rest().into_iter().map(pair).collect::<Result<Vec<_>, _>>()?;
-    let mut edits = args.value("file").map(|path| read_edits(&path)).transpose()?.unwrap_or_default();
+    let mut edits =
+        args.value("file").map(|path| read_edits(&path)).transpose()?.unwrap_or_default();
     edits.extend(pairs);
     Ok(edits)
 }

@@ -74,13 +74,10 @@ impl Dialer {
         let mut roots = RootCertStore::empty();
         let authority = CertificateDer::from_pem_slice(endpoint.ca_certificate.as_bytes());
         roots.add(authority.map_err(|e| unusable(&e))?).map_err(|e| unusable(&e))?;
-        // aws-lc, which rustls prefers for its post-quantum key exchange, is far larger.
-        #[allow(deprecated)]
-        let config =
-            ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-                .with_protocol_versions(&[&rustls::version::TLS13])
-                .map_err(|e| unusable(&e))?
-                .with_root_certificates(roots);
+        let config = ClientConfig::builder_with_provider(crate::pki::crypto())
+            .with_protocol_versions(&[&rustls::version::TLS13])
+            .map_err(|e| unusable(&e))?
+            .with_root_certificates(roots);
         let config = match identity.map(Identity::to_der).transpose()? {
             Some((certificate, key)) => {
                 config.with_client_auth_cert(vec![certificate], key).map_err(|e| unusable(&e))?

@@ -16,7 +16,7 @@ pub use listing::{absences, record_listing};
 
 use crate::{
     AttemptKey, InstanceId, MachineId, Model, SignedDuration, Timestamp,
-    observed::Observed,
+    observed::{Observed, Task},
     provider::{CloudError, ErrorKind, InstanceState},
     state::{Life, Machine, Origin},
 };
@@ -64,7 +64,9 @@ pub fn plan(model: &Model, observed: &Observed, now: Timestamp) -> Plan {
             plan.reap.push(key.clone());
         }
     }
-    let paused = observed.troubles.values().any(|t| t.error.kind == ErrorKind::Unauthorized);
+    // The listing goes on trying a refused credential, and nothing else does.
+    let paused = observed.troubles.get(&Task::List);
+    let paused = paused.is_some_and(|trouble| trouble.error.kind == ErrorKind::Unauthorized);
     let patience = BOOT_LOG_AFTER.min(model.info.config.agent_timeout() / 2);
     for (&id, machine) in model.machines.iter().filter(|(_, m)| m.origin == Origin::Cloud) {
         plan.list = true;

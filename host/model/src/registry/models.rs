@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{CredentialId, Registry};
 use crate::{
-    CloudName, CredentialName, Model, ModelName, ModelUuid, Refusal, Timestamp, UserName,
+    CloudName, CredentialName, MachineId, Model, ModelName, ModelUuid, Refusal, Secret, Timestamp,
+    UserName,
+    boot::{Enrolment, FirstBoot, Site},
     cloud::Credential,
     config::Settings,
     constraints::Constraints,
@@ -130,6 +132,28 @@ impl Registry {
             constraints: new.constraints,
             ssh_keys: self.info.ssh_keys.clone(),
         }))
+    }
+
+    /// What a machine of this model needs to install its agent and join.
+    pub fn first_boot(&self, model: &Model, machine: MachineId, token: Secret) -> FirstBoot {
+        let ModelInfo { uuid, cloud, config, ssh_keys, .. } = &*model.info;
+        FirstBoot {
+            enrolment: Enrolment {
+                addresses: self.addresses_for(cloud),
+                ca_certificate: self.info.ca_certificate.clone(),
+                model: *uuid,
+                machine,
+                token,
+            },
+            agents: self.agents.iter().map(|(arch, digest)| (*arch, *digest)).collect(),
+            ssh_keys: ssh_keys.clone(),
+            report: None,
+            site: Site {
+                apt_mirror: config.apt_mirror().map(String::from),
+                snap_proxy: config.snap_proxy().map(String::from),
+                ca_certificates: Vec::from_iter(config.ca_certificates().map(String::from)),
+            },
+        }
     }
 
     /// Records a claim, if its name is still free and what it names is still there.

@@ -1,0 +1,203 @@
+//! One agent's connection: its machine's view goes out, and its requests come in.
+
+use std::{sync::Arc, time::Duration};
+
+use coven_api::{
+    agent::{FromAgent, ToAgent},
+    frames,
+};
+use coven_model::{
+    Digest, MachineId, Refusal, Timestamp,
+    agent::{self, Answer, MachineView, Request, Surroundings},
+    boot::Bearer,
+    log::{Level, Line},
+    observed::Contact,
+    text,
+};
+use futures_util::{FutureExt, SinkExt, StreamExt, future::BoxFuture, stream::FuturesOrdered};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use tokio::time::{Instant, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::{controller::Controller, elections, live_model::LiveModel};
+
+type Io = TokioIo<Upgraded>;
+
+const MODULE: &str = "coven.agents";
+
+const HELLO_WITHIN: Duration = Duration::from_secs(30);
+
+/// Past this many unanswered requests, no more of an agent's frames are read.
+const MAX_PENDING: usize = 64;
+
+struct Link {
+    controller: Arc<Controller>,
+    live: Arc<LiveModel>,
+    machine: MachineId,
+    sink: frames::Sink<Io, ToAgent>,
+    stream: frames::Stream<Io, FromAgent>,
+    /// What was sent last, and how many views have been.
+    shown: Option<(Arc<MachineView>, Surroundings)>,
+    serial: u64,
+    pending: FuturesOrdered<BoxFuture<'static, (u64, Result<Answer, Refusal>)>>,
+}
+
+/// Serves an agent whose certificate has the digest `key`, until either side has done.
+pub async fn run(
+    controller: Arc<Controller>,
+    live: Arc<LiveModel>,
+    io: Io,
+    who: Bearer,
+    key: Digest,
+) {
+    let (sink, mut stream) = frames::split(io);
+    let Ok(Some(Ok(FromAgent::Hello { facts, via }))) = timeout(HELLO_WITHIN, stream.next()).await
+    else {
+        return;
+    };
+    let Bearer { machine, token, .. } = who;
+    let joined = live.state.change(move |m| m.join(machine, key, &token, facts, Timestamp::now()));
+    if let Err(refusal) = joined.await {
+        return live.log.note(Level::Warning, MODULE, format!("refused an agent: {refusal}"));
+    }
+    let replaced = arrive(&live, machine, &via);
+    let pending = FuturesOrdered::new();
+    let mut link =
+        Link { controller, live, machine, sink, stream, shown: None, serial: 0, pending };
+    if let Some(Err(reason)) = replaced.run_until_cancelled(link.converse()).await {
+        link.leave(&replaced, &reason);
+    }
+}
+
+/// Makes this the machine's connection, and gives what a later one will end it with.
+fn arrive(live: &LiveModel, machine: MachineId, via: &str) -> CancellationToken {
+    let replaced = CancellationToken::new();
+    let mut links = live.links.lock();
+    if let Some(earlier) = links.insert(machine, replaced.clone()) {
+        earlier.cancel();
+    }
+    let via = text::shorten(&text::printable(via), 300).into();
+    let contact = Contact { connected: true, since: Timestamp::now(), via, idle_with: None };
+    live.observed.send_modify(|observed| drop(observed.agents.insert(machine, contact)));
+    replaced
+}
+
+impl Link {
+    fn leave(&self, replaced: &CancellationToken, reason: &str) {
+        let mut links = self.live.links.lock();
+        if replaced.is_cancelled() {
+            return;
+        }
+        links.remove(&self.machine);
+        let model = self.live.state.read();
+        let life = model.machines.get(&self.machine).map(|machine| machine.life);
+        self.live.observed.send_modify(|observed| match observed.agents.get_mut(&self.machine) {
+            Some(contact) if life.is_some() => {
+                (contact.connected, contact.since, contact.idle_with) =
+                    (false, Timestamp::now(), None);
+            }
+            _ => drop(observed.agents.remove(&self.machine)),
+        });
+        if life == Some(coven_model::state::Life::Alive) {
+            let message = format!("lost the agent of machine {}: {reason}", self.machine);
+            self.live.log.note(Level::Warning, MODULE, message);
+        }
+    }
+
+    /// How long either side may be silent.
+    fn patience(&self) -> Duration {
+        (self.live.state.read().info.config.leadership_lease() / 2).unsigned_abs()
+    }
+
+    /// Ends only with the reason why.
+    async fn converse(&mut self) -> Result<std::convert::Infallible, String> {
+        self.live.state.record(elections::hold(&self.live)).await.map_err(|e| e.to_string())?;
+        let (mut model, mut registry) = (self.live.state.watch(), self.controller.registry.watch());
+        model.mark_changed();
+        let mut heard = Instant::now();
+        loop {
+            let deadline = heard + self.patience();
+            tokio::select! {
+                biased;
+                Some((id, result)) = self.pending.next() => {
+                    model.mark_unchanged();
+                    // An agent that has retired has no view left, but still needs its answer.
+                    let shown = self.show().await;
+                    self.send(ToAgent::Reply { id, result }).await?;
+                    shown?;
+                }
+                frame = self.stream.next(), if self.pending.len() < MAX_PENDING => {
+                    let frame = frame.and_then(Result::ok).ok_or("the connection closed")?;
+                    self.receive(frame).await?;
+                    heard = Instant::now();
+                    if self.pending.is_empty() && model.has_changed().unwrap_or(false) {
+                        model.mark_unchanged();
+                        self.show().await?;
+                    }
+                }
+                () = sleep_until(deadline) => return Err("it fell silent".into()),
+                Ok(()) = model.changed(), if self.pending.is_empty() => self.show().await?,
+                Ok(()) = registry.changed() => self.show().await?,
+            }
+        }
+    }
+
+    async fn send(&mut self, frame: ToAgent) -> Result<(), String> {
+        let sent = timeout(self.patience(), self.sink.send(frame)).await;
+        sent.map_err(|_| "it stopped reading")?.map_err(|_| "the connection closed".into())
+    }
+
+    /// Sends the machine's view, if it is not the one that the agent has.
+    async fn show(&mut self) -> Result<(), String> {
+        let model = self.live.state.read();
+        let view = agent::view(&model, self.machine).ok_or("its machine was removed")?;
+        let addresses = self.controller.registry.read().addresses_for(&model.info.cloud);
+        let latest = (Arc::new(view), Surroundings { addresses });
+        if self.shown.as_ref() == Some(&latest) {
+            return Ok(());
+        }
+        self.serial += 1;
+        self.set_idle(None);
+        let (view, surroundings) = self.shown.insert(latest).clone();
+        self.send(ToAgent::View { serial: self.serial, view, surroundings }).await
+    }
+
+    fn set_idle(&self, view: Option<Arc<MachineView>>) {
+        self.live.note(|observed| {
+            if let Some(contact) = observed.agents.get_mut(&self.machine) {
+                contact.idle_with = view;
+            }
+        });
+    }
+
+    async fn receive(&mut self, frame: FromAgent) -> Result<(), String> {
+        match frame {
+            FromAgent::Hello { .. } => return Err("it said hello twice".into()),
+            FromAgent::Request { id, request } => self.carry_out(id, request),
+            FromAgent::Idle { serial } if serial == self.serial => {
+                self.set_idle(self.shown.as_ref().map(|(view, _)| view.clone()));
+            }
+            FromAgent::Idle { .. } => {}
+            FromAgent::Log(lines) => self.log(lines),
+            FromAgent::Ping(number) => self.send(ToAgent::Pong(number)).await?,
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, id: u64, request: Request) {
+        let machine = self.machine;
+        let answer = self.live.state.change(move |m| request.apply(m, machine, Timestamp::now()));
+        self.pending.push_back(answer.map(move |result| (id, result)).boxed());
+    }
+
+    /// An agent speaks only for its own units. Any other line is put down to its machine.
+    fn log(&self, lines: Vec<Line>) {
+        let units = self.shown.iter().flat_map(|(view, _)| view.units.keys().chain(&view.evicted));
+        let own: Vec<String> = units.map(|unit| unit.tag()).collect();
+        self.live.log.add(lines.into_iter().map(|line| match own.contains(&line.entity) {
+            true => line,
+            false => Line { entity: format!("machine-{}", self.machine), ..line },
+        }));
+    }
+}

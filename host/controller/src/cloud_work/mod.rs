@@ -1,0 +1,206 @@
+//! Carries out a model's provisioning plan on its cloud.
+//!
+//! One loop for each model plans, starts the jobs that are due, and sleeps until the model
+//! changes, a job ends or a time comes. Jobs run side by side, so a slow call holds up no other.
+
+mod jobs;
+mod schedule;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use coven_model::{
+    MachineId, Model, SignedDuration, Timestamp, firewall,
+    log::Level,
+    observed::{Observed, Task, Trouble},
+    provider::{CloudError, ErrorKind, MODEL_GROUP},
+    provision::{self, Plan},
+    state::Life,
+};
+
+use self::{
+    jobs::{Removal, Worker},
+    schedule::{Job, Outcome, Schedule},
+};
+use crate::{clouds::Basis, controller::Controller, live_model::LiveModel, sleep_until};
+
+const MODULE: &str = "coven.provisioner";
+
+/// The longest gap between listings while some machine is on its way.
+const WATCH_AT_LEAST: SignedDuration = SignedDuration::from_secs(15);
+
+/// How many boot logs are read at once.
+const BOOT_LOGS: usize = 2;
+
+struct Provisioner {
+    controller: Arc<Controller>,
+    live: Arc<LiveModel>,
+    schedule: Schedule,
+    /// The plugin, cloud and credential that were last used.
+    basis: Option<Arc<Basis>>,
+    /// The machines that were on their way when the listings last sped up.
+    watching: Vec<MachineId>,
+    /// A listing from before this says nothing about what is left to remove.
+    last_stop: Timestamp,
+}
+
+pub async fn run(controller: Arc<Controller>, live: Arc<LiveModel>) {
+    let (mut state, mut observed) = (live.state.watch(), live.observed.subscribe());
+    let mut registry = controller.registry.watch();
+    let mut provisioner = Provisioner {
+        controller,
+        live,
+        schedule: Schedule::default(),
+        basis: None,
+        watching: Vec::new(),
+        last_stop: Timestamp::now(),
+    };
+    loop {
+        let model = state.borrow_and_update().clone();
+        let seen = observed.borrow_and_update().clone();
+        let wake_at = provisioner.act(&model, &seen).await;
+        tokio::select! {
+            (job, outcome) = provisioner.schedule.next_ended() => provisioner.ended(job, outcome),
+            Ok(()) = state.changed() => {}
+            Ok(()) = observed.changed() => {}
+            Ok(()) = registry.changed() => {}
+            () = sleep_until(wake_at) => {}
+        }
+    }
+}
+
+impl Provisioner {
+    /// Starts what is due, and says when more will be.
+    async fn act(&mut self, model: &Arc<Model>, observed: &Observed) -> Option<Timestamp> {
+        let plan = provision::plan(model, observed, Timestamp::now());
+        self.schedule.begin_round();
+        if plan.emptied && !plan.list && model.groups.is_empty() {
+            // It never touched its cloud, so it can go even if that cloud is dead.
+            let drop = jobs::drop_model(self.controller.clone(), self.live.clone());
+            self.schedule.offer(Job::CleanUp, drop);
+        } else if plan.list || !model.groups.is_empty() {
+            match self.worker().await {
+                Ok(worker) => self.offer_jobs(&worker, model, observed, &plan),
+                Err(error) => self.schedule.offer(Job::List, async { Err(error) }),
+            }
+        }
+        // What is no longer needed is no longer in trouble.
+        self.live.note(|seen| seen.troubles.retain(|task, _| self.schedule.is_wanted(*task)));
+        self.schedule.end_round().into_iter().chain(plan.wake_at).min()
+    }
+
+    /// With a new credential, cloud definition or plugin, whatever was waiting is tried at once.
+    async fn worker(&mut self) -> Result<Worker, CloudError> {
+        let access = self.controller.access(&self.live).map_err(|refusal| CloudError {
+            hint: refusal.hint,
+            ..CloudError::new(ErrorKind::Unsupported, refusal.message)
+        })?;
+        let earlier = self.basis.replace(access.basis.clone());
+        if earlier.is_some_and(|earlier| !Arc::ptr_eq(&earlier, &access.basis)) {
+            self.schedule.hurry_all();
+            self.live.state.record(provision::retry_unauthorized).await.map_err(jobs::own_fault)?;
+        }
+        Ok(Worker { controller: self.controller.clone(), live: self.live.clone(), access })
+    }
+
+    fn offer_jobs(
+        &mut self,
+        worker: &Worker,
+        model: &Arc<Model>,
+        observed: &Observed,
+        plan: &Plan,
+    ) {
+        let mut grouped = true;
+        if worker.access.provider.has_firewall() && model.info.life == Life::Alive {
+            let applied = self.live.applied_groups.lock();
+            grouped = applied.contains_key(MODEL_GROUP);
+            if !firewall::outstanding(model, &applied).is_empty() {
+                self.schedule.offer(Job::Firewall, worker.clone().set_firewall());
+            }
+        }
+        if grouped && !plan.begin.is_empty() {
+            self.schedule.offer(Job::Begin, worker.clone().begin(plan.begin.clone()));
+        }
+        let parallel = worker.access.plugin.manifest().limits.parallel_calls as usize;
+        let attempts = plan.start.iter().filter_map(|id| {
+            let key = model.machines.get(id)?.attempt.as_ref()?.spec.key.clone();
+            Some((Job::Start(key.clone()), worker.clone().start(*id, key)))
+        });
+        self.schedule.offer_some(parallel, attempts);
+        let boot_logs = plan.boot_logs.iter().map(|(key, instance)| {
+            (Job::BootLog(key.clone()), worker.clone().read_boot_log(key.clone(), instance.clone()))
+        });
+        self.schedule.offer_some(BOOT_LOGS, boot_logs);
+
+        if self.watching != plan.watching {
+            self.watching.clone_from(&plan.watching);
+            self.schedule.hurry(&Job::List);
+        }
+        self.schedule.offer(Job::List, worker.clone().list());
+        self.offer_removal(worker, observed, plan);
+    }
+
+    fn offer_removal(&mut self, worker: &Worker, observed: &Observed, plan: &Plan) {
+        let fresh = observed.listing.as_ref().filter(|listing| listing.at > self.last_stop);
+        let mut removal = Removal::default();
+        removal.abandoned.extend(plan.stop.iter().cloned());
+        match fresh {
+            // The operator has asked for all that bears the model's mark to go, known or not.
+            Some(all) if plan.emptied => removal.listed.extend(all.instances.keys().cloned()),
+            Some(_) => {
+                removal.listed.extend(plan.reap.iter().cloned());
+                removal.keep.clone_from(&plan.keep);
+            }
+            None => {}
+        }
+        if plan.emptied && fresh.is_some() && plan.stop.is_empty() && removal.listed.is_empty() {
+            self.schedule.offer(Job::CleanUp, worker.clone().clean_up());
+        }
+        // A start that is under way could undo the stop.
+        removal.abandoned.retain(|key| !self.schedule.is_running(&Job::Start(key.clone())));
+        if !removal.abandoned.is_empty() || !removal.listed.is_empty() {
+            self.schedule.offer(Job::Stop, worker.clone().stop(removal));
+        }
+    }
+
+    /// Notes how a job went, and sets when it may next run.
+    fn ended(&mut self, job: Job, outcome: Result<Outcome, CloudError>) {
+        let (model, now) = (self.live.state.read(), Timestamp::now());
+        let poll = model.info.config.poll_interval();
+        let outcome = match outcome {
+            Ok(outcome) => outcome,
+            Err(error) => return self.failed(job, error, &model),
+        };
+        if let Some(task) = job.task() {
+            self.live.note(|observed| drop(observed.troubles.remove(&task)));
+        }
+        if matches!((&job, outcome), (Job::Stop | Job::Start(_), Outcome::Done)) {
+            self.schedule.hurry(&Job::List);
+        }
+        match (&job, outcome) {
+            (Job::List, _) if self.watching.is_empty() && model.info.life == Life::Alive => {
+                self.schedule.rest(job, poll);
+            }
+            (Job::List, _) => self.schedule.slow_down(job, poll.min(WATCH_AT_LEAST)),
+            (Job::BootLog(_), _) => self.schedule.rest(job, poll),
+            (_, Outcome::Waiting) => self.schedule.slow_down(job, poll.min(WATCH_AT_LEAST / 3)),
+            (Job::Stop, _) => self.last_stop = now,
+            _ => {}
+        }
+    }
+
+    fn failed(&mut self, job: Job, error: CloudError, model: &Model) {
+        let now = Timestamp::now();
+        let troubles: BTreeMap<Task, Trouble> = self.live.observed.borrow().troubles.clone();
+        let earlier = job.task().and_then(|task| troubles.get(&task));
+        let (count, since) = earlier.map_or((1, now), |t| (t.count.saturating_add(1), t.since));
+        let retry_at = provision::retry_time(model, &error, count, fastrand::f64(), now);
+        if earlier.is_none_or(|earlier| earlier.error != error) {
+            self.live.log.note(Level::Warning, MODULE, format!("cannot {job}: {error}"));
+        }
+        if let Some(task) = job.task() {
+            let trouble = Trouble { error, count, since, retry_at };
+            self.live.note(|observed| drop(observed.troubles.insert(task, trouble)));
+        }
+        self.schedule.hold(job, retry_at);
+    }
+}

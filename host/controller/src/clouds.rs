@@ -1,0 +1,92 @@
+//! Reaching a model's cloud, through its plugin and with its credential.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use coven_model::{
+    CloudName, Digest, Refusal,
+    cloud::{Cloud, Credential},
+    log,
+    manifest::Manifest,
+    registry::{Claim, CredentialId},
+};
+use coven_sandbox::{Connection, Level, Plugin, Provider, Scope};
+use parking_lot::Mutex;
+
+use crate::{controller::Controller, live_model::LiveModel};
+
+/// What a connection was made from. When any of it changes, a new one is made.
+#[derive(PartialEq)]
+pub struct Basis {
+    plugin: Digest,
+    cloud: Cloud,
+    credential: Credential,
+}
+
+type Account = (CloudName, Option<String>, Option<CredentialId>);
+
+/// Models on one account share a connection: its login, and its limit on parallel calls.
+#[derive(Default)]
+pub struct Connections(Mutex<BTreeMap<Account, (Arc<Basis>, Connection)>>);
+
+fn account(claim: &Claim) -> Account {
+    (claim.cloud.clone(), claim.region.clone(), claim.credential.clone())
+}
+
+/// One model's way to its cloud.
+#[derive(Clone)]
+pub struct Access {
+    pub provider: Provider,
+    pub plugin: Plugin,
+    pub basis: Arc<Basis>,
+}
+
+impl Controller {
+    pub fn plugin_for(&self, cloud: &CloudName) -> Result<Plugin, Refusal> {
+        self.plugins.get(&self.registry.read().cloud(cloud)?.kind)
+    }
+
+    pub fn manifest_for(&self, cloud: &CloudName) -> Result<Arc<Manifest>, Refusal> {
+        Ok(Arc::new(self.plugin_for(cloud)?.manifest().clone()))
+    }
+
+    pub fn access(&self, live: &LiveModel) -> Result<Access, Refusal> {
+        let registry = self.registry.read();
+        let claim = registry.claim(live.uuid)?;
+        let plugin = self.plugin_for(&claim.cloud)?;
+        let basis = Basis {
+            plugin: plugin.digest(),
+            cloud: registry.cloud(&claim.cloud)?.clone(),
+            credential: registry.credential_of(claim)?,
+        };
+        let (basis, connection) = {
+            let mut connections = self.connections.0.lock();
+            match connections.get(&account(claim)).filter(|(known, _)| **known == basis) {
+                Some(known) => known.clone(),
+                None => {
+                    let made =
+                        plugin.connect(&basis.cloud, claim.region.as_deref(), &basis.credential)?;
+                    let entry = (Arc::new(basis), made);
+                    connections
+                        .retain(|old, _| registry.models.values().any(|c| account(c) == *old));
+                    connections.insert(account(claim), entry.clone());
+                    entry
+                }
+            }
+        };
+        let (log, module) = (live.log.clone(), format!("plugin.{}", plugin.manifest().name));
+        let provider = connection.provider(Scope {
+            controller: registry.info.uuid,
+            model: live.uuid,
+            config: live.state.read().info.config.for_plugin(&plugin.manifest().config),
+            log: Arc::new(move |level, message| {
+                let level = match level {
+                    Level::Debug => log::Level::Debug,
+                    Level::Info => log::Level::Info,
+                    Level::Warn => log::Level::Warning,
+                };
+                log.note(level, &module, message);
+            }),
+        });
+        Ok(Access { provider, plugin, basis })
+    }
+}

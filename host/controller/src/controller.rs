@@ -1,0 +1,123 @@
+//! The running controller, and the making and dropping of its models.
+
+use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
+
+use coven_model::{
+    Model, ModelUuid, Refusal, RequestId, Timestamp, UserName,
+    registry::{NewModel, Registry},
+};
+use coven_store::{Blobs, Owner as Key, Store};
+use parking_lot::RwLock;
+
+use crate::{
+    Builtins, cloud_work,
+    clouds::Connections,
+    data_dir::DataDir,
+    elections,
+    live_model::LiveModel,
+    owner::{self, Owner},
+    plugins::Plugins,
+};
+
+pub struct Controller {
+    pub registry: Owner<Registry>,
+    pub blobs: Blobs,
+    pub plugins: Plugins,
+    pub connections: Connections,
+    dir: DataDir,
+    store: Store,
+    models: RwLock<BTreeMap<ModelUuid, Arc<LiveModel>>>,
+    /// Held while a model is added, so that a retry waits for the request that it repeats.
+    adding: tokio::sync::Mutex<()>,
+}
+
+impl Controller {
+    /// Loads every model, and then starts their reconcilers.
+    pub async fn open(
+        dir: DataDir,
+        store: Store,
+        listen: SocketAddr,
+        builtins: Builtins,
+    ) -> Result<Arc<Self>, Refusal> {
+        let registry: Registry = owner::load(&store, Key::Registry).await?;
+        let mut models = Vec::new();
+        for (uuid, claim) in registry.models.iter() {
+            let model = owner::load(&store, Key::Model(*uuid)).await;
+            models.push(model.map_err(|error| error.at(format!("model \"{}\"", claim.name)))?);
+        }
+        let advertised = registry.info.addresses.iter().filter_map(|address| address.parse().ok());
+        let own_api = advertised.chain([listen]).collect();
+        let controller = Arc::new(Self {
+            registry: Owner::spawn(store.clone(), Key::Registry, registry),
+            blobs: dir.open_blobs()?,
+            plugins: Plugins::load(dir.compile_cache(), own_api, builtins)?,
+            connections: Connections::default(),
+            dir,
+            store,
+            models: RwLock::default(),
+            adding: tokio::sync::Mutex::default(),
+        });
+        for model in models {
+            controller.run_model(model);
+        }
+        Ok(controller)
+    }
+
+    fn run_model(self: &Arc<Self>, model: Model) -> Arc<LiveModel> {
+        let logs = self.dir.logs(model.info.uuid);
+        let live = Arc::new(LiveModel::new(self.store.clone(), model, logs));
+        self.models.write().insert(live.uuid, live.clone());
+        live.spawn(elections::run(live.clone()));
+        live.spawn(cloud_work::run(self.clone(), live.clone()));
+        live
+    }
+
+    pub fn model(&self, uuid: ModelUuid) -> Result<Arc<LiveModel>, Refusal> {
+        self.models.read().get(&uuid).cloned().ok_or_else(|| {
+            Refusal::not_found(format!("model {uuid}")).hint("`coven models` lists the models")
+        })
+    }
+
+    pub fn models(&self) -> Vec<Arc<LiveModel>> {
+        self.models.read().values().cloned().collect()
+    }
+
+    /// The model takes its request's id, so a retry finds it. Its records are stored before its
+    /// claim: records without a claim are never read, whereas the reverse would be damage.
+    pub async fn add_model(
+        self: &Arc<Self>,
+        id: RequestId,
+        user: &UserName,
+        new: NewModel,
+    ) -> Result<Arc<LiveModel>, Refusal> {
+        let uuid = ModelUuid(id.0);
+        let _adding = self.adding.lock().await;
+        if let Ok(live) = self.model(uuid) {
+            return Ok(live);
+        }
+        let mut registry = Registry::clone(&self.registry.read());
+        let claim = registry.claim_for(user, &new)?;
+        registry.add_claim(uuid, claim.clone())?;
+        let plugin = self.plugin_for(&claim.cloud)?;
+        plugin.manifest().check_constraints(&new.constraints)?;
+        let options = &plugin.manifest().config;
+        let model = registry.draft_model(uuid, &claim, new, options, Timestamp::now())?;
+        let model = owner::create(&self.store, Key::Model(uuid), model).await?;
+        self.registry.change(move |registry| registry.add_claim(uuid, claim)).await?;
+        Ok(self.run_model(model))
+    }
+
+    /// Forgets a model that has left nothing on its cloud.
+    pub async fn drop_model(&self, live: &LiveModel) -> Result<(), Refusal> {
+        let uuid = live.uuid;
+        self.registry.record(move |registry| drop(registry.models.remove(&uuid))).await?;
+        // Past this point a failure leaves only what is never read again.
+        if let Err(error) = self.store.erase(Key::Model(uuid)).await {
+            tracing::warn!("cannot erase the records of model {uuid}: {error}");
+        }
+        live.log.erase();
+        self.models.write().remove(&uuid);
+        live.end();
+        Ok(())
+    }
+}

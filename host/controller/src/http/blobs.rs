@@ -1,0 +1,51 @@
+//! Blobs, streamed in by users and out to agents.
+
+use std::sync::Arc;
+
+use axum::{
+    Router,
+    body::Body,
+    extract::Path,
+    http::{StatusCode, header::CONTENT_LENGTH},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use coven_api::MAX_BLOB;
+use coven_model::{Digest, Refusal};
+use tokio_util::io::ReaderStream;
+
+use super::{
+    CHUNK,
+    agents::MachineCaller,
+    routes::{Caller, Failure},
+};
+use crate::controller::Controller;
+
+pub fn routes() -> Router<Arc<Controller>> {
+    Router::new().route("/v1/blobs/{digest}", get(download).put(upload))
+}
+
+async fn upload(
+    caller: Caller,
+    Path(digest): Path<String>,
+    body: Body,
+) -> Result<StatusCode, Failure> {
+    let stored =
+        caller.controller.blobs.put(body.into_data_stream(), MAX_BLOB, Some(digest.parse()?));
+    stored.await.map_err(Refusal::from)?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn download(caller: MachineCaller, Path(digest): Path<String>) -> Result<Response, Failure> {
+    let (digest, id) = (digest.parse()?, caller.who.machine);
+    if !caller.live.state.read().may_download(id, digest) {
+        return Err(Refusal::forbidden(format!("machine {id} has no use for blob {digest}")).into());
+    }
+    stream(&caller.controller, digest).await
+}
+
+pub async fn stream(controller: &Controller, digest: Digest) -> Result<Response, Failure> {
+    let (file, size) = controller.blobs.read(digest).await.map_err(Refusal::from)?;
+    let body = Body::from_stream(ReaderStream::with_capacity(file, CHUNK));
+    Ok(([(CONTENT_LENGTH, size)], body).into_response())
+}

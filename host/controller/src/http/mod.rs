@@ -1,0 +1,95 @@
+//! The HTTPS server.
+
+mod agents;
+mod blobs;
+mod controller;
+mod model;
+mod routes;
+mod tls;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use axum::{Extension, Router, http::StatusCode, routing::get};
+use coven_api::PING_PATH;
+use coven_model::{Digest, Refusal};
+use hyper::server::conn::http1;
+use hyper_util::{
+    rt::{TokioIo, TokioTimer},
+    service::TowerToHyperService,
+};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio_rustls::TlsAcceptor;
+
+use self::routes::{Failure, Routes};
+use crate::controller::Controller;
+
+/// How much of a blob is read at a time.
+pub const CHUNK: usize = 256 << 10;
+
+/// How long a client may take over its TLS handshake, or stay without sending a request.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The digest of the certificate that a client presented, if it did.
+#[derive(Clone, Copy)]
+struct ClientKey(Option<Digest>);
+
+pub fn bind(address: SocketAddr) -> Result<TcpListener, Refusal> {
+    let bound = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(4096)
+    };
+    bound().map_err(|error| {
+        Refusal::unavailable(format!("cannot listen on {address}: {error}")).hint(
+            "free it, or choose another: with --listen at bootstrap, or later in the file \
+             `listen` of the controller's data directory",
+        )
+    })
+}
+
+fn router(controller: Arc<Controller>) -> Router {
+    let calls = Routes::default().with(controller::routes).with(model::routes);
+    let unknown = || async {
+        Failure(
+            Refusal::unsupported("the controller has no such call")
+                .hint("it may be older than this client"),
+        )
+    };
+    calls
+        .into_router()
+        .route(PING_PATH, get(|| async { StatusCode::NO_CONTENT }))
+        .merge(agents::routes())
+        .merge(blobs::routes())
+        .fallback(unknown)
+        .with_state(controller)
+}
+
+pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result<(), Refusal> {
+    let acceptor = tls::acceptor(&controller.registry.read().info)?;
+    let router = router(controller);
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => {
+                drop(tokio::spawn(converse(stream, acceptor.clone(), router.clone())))
+            }
+            Err(error) => {
+                // Most likely out of file descriptors, until some connection closes.
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+}
+
+/// A connection that fails is the client's to report.
+async fn converse(stream: TcpStream, acceptor: TlsAcceptor, router: Router) -> Option<()> {
+    stream.set_nodelay(true).ok()?;
+    let stream = tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await.ok()?.ok()?;
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let key = Extension(ClientKey(certificate.map(Digest::of)));
+    let service = TowerToHyperService::new(tower_layer::Layer::layer(&key, router));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);
+    http.serve_connection(TokioIo::new(stream), service).with_upgrades().await.ok()
+}

@@ -1,0 +1,56 @@
+//! A model while the controller runs it.
+
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+
+use coven_model::{MachineId, Model, ModelUuid, Timestamp, firewall, observed::Observed};
+use coven_store::{Owner as Key, Store};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::{model_log::ModelLog, owner::Owner};
+
+pub struct LiveModel {
+    pub uuid: ModelUuid,
+    pub state: Owner<Model>,
+    pub observed: watch::Sender<Observed>,
+    /// What the cloud's firewall was told, since the controller started.
+    pub applied_groups: Mutex<firewall::Groups>,
+    /// For each machine, what ends its agent's present connection.
+    pub links: Mutex<BTreeMap<MachineId, CancellationToken>>,
+    pub log: Arc<ModelLog>,
+    ended: CancellationToken,
+}
+
+impl LiveModel {
+    pub fn new(store: Store, model: Model, logs: PathBuf) -> Self {
+        let uuid = model.info.uuid;
+        let state = Owner::spawn(store, Key::Model(uuid), model);
+        Self {
+            uuid,
+            log: Arc::new(ModelLog::open(logs, state.watch())),
+            state,
+            observed: watch::Sender::new(Observed::new(Timestamp::now())),
+            applied_groups: Mutex::default(),
+            links: Mutex::default(),
+            ended: CancellationToken::new(),
+        }
+    }
+
+    /// Runs a task for as long as the model exists.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(task));
+    }
+
+    pub fn end(&self) {
+        self.ended.cancel();
+    }
+
+    /// Changes what was observed in a way that no reconciler need wake for.
+    pub fn note(&self, change: impl FnOnce(&mut Observed)) {
+        self.observed.send_if_modified(|observed| {
+            change(observed);
+            false
+        });
+    }
+}

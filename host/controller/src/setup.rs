@@ -1,0 +1,140 @@
+//! Making a new controller's data directory.
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    path::{Path, PathBuf},
+};
+
+use coven_api::{MAX_BLOB, pki};
+use coven_model::{
+    Arch, CloudName, ControllerName, ControllerUuid, CredentialName, Digest, Refusal, Secret,
+    UserName,
+    cloud::{Cloud, Credential},
+    config::Settings,
+    model_config,
+    registry::{ControllerInfo, CredentialId, Registry, User},
+};
+use coven_store::Owner;
+use serde::{Deserialize, Serialize};
+use tokio_util::io::ReaderStream;
+
+use crate::{
+    Builtins,
+    data_dir::{DataDir, io_refusal},
+    http, owner,
+    plugins::Plugins,
+    random,
+};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Setup {
+    pub name: ControllerName,
+    /// With port 0, a free port is chosen and kept.
+    pub listen: SocketAddr,
+    /// Each `host` or `host:port`. With none, the addresses that it listens on.
+    pub advertise: Vec<String>,
+    pub cloud_name: CloudName,
+    pub cloud: Cloud,
+    pub region: Option<String>,
+    pub credential: Option<(CredentialName, Credential)>,
+    pub model_defaults: Settings,
+    pub ssh_keys: Vec<String>,
+    pub agents: Vec<(Arch, PathBuf)>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Initialised {
+    pub uuid: ControllerUuid,
+    pub ca_certificate: String,
+    pub addresses: Vec<String>,
+    /// The address that it will listen on.
+    pub listen: SocketAddr,
+    pub admin_token: Secret,
+}
+
+/// Prepares `dir` for [`crate::serve`]. It calls no cloud.
+pub async fn initialise(
+    dir: &Path,
+    setup: Setup,
+    builtins: Builtins,
+) -> Result<Initialised, Refusal> {
+    let data = DataDir::new(dir);
+    if data.is_initialised() {
+        return Err(Refusal::conflict(format!("{} holds a controller already", dir.display())));
+    }
+    let plugin =
+        Plugins::load(data.compile_cache(), Vec::new(), builtins)?.get(&setup.cloud.kind)?;
+    let manifest = plugin.manifest();
+    manifest.check_cloud(&setup.cloud)?;
+    setup
+        .credential
+        .iter()
+        .try_for_each(|(_, credential)| manifest.check_credential(credential))?;
+    for (key, text) in &setup.model_defaults {
+        model_config::parse(key, text, &manifest.config)?;
+    }
+    let listen = free_address(setup.listen)?;
+    let addresses = advertised(listen, &setup.advertise)?;
+    let (authority, admin_token) = (pki::authority()?, random::token()?);
+    let uuid = ControllerUuid(uuid::Uuid::new_v4());
+    let mut registry = Registry::new(ControllerInfo {
+        uuid,
+        name: setup.name,
+        default_cloud: setup.cloud_name.clone(),
+        default_region: setup.cloud.region(setup.region.as_deref())?.map(|r| r.name.clone()),
+        addresses: addresses.clone(),
+        ca_certificate: authority.certificate.clone(),
+        ca_key: authority.key,
+        model_defaults: setup.model_defaults,
+        ssh_keys: setup.ssh_keys,
+    });
+    registry.users.insert(UserName::admin(), User { token: Digest::of(admin_token.expose()) });
+    if let Some((name, credential)) = setup.credential {
+        let id = CredentialId { cloud: setup.cloud_name.clone(), owner: UserName::admin(), name };
+        registry.credentials.insert(id, credential);
+    }
+    registry.clouds.insert(setup.cloud_name, setup.cloud);
+
+    let (store, blobs) = (data.open_store()?, data.open_blobs()?);
+    for (arch, path) in setup.agents {
+        let file = tokio::fs::File::open(&path).await.map_err(|e| io_refusal("read", &path, &e))?;
+        let stream = ReaderStream::with_capacity(file, http::CHUNK);
+        registry.agents.insert(arch, blobs.put(stream, MAX_BLOB, None).await?.0);
+    }
+    owner::create(&store, Owner::Registry, registry).await?;
+    data.set_listen_address(listen)?;
+    Ok(Initialised { uuid, ca_certificate: authority.certificate, addresses, listen, admin_token })
+}
+
+/// The port is taken from below the kernel's range for outgoing connections, one of which could
+/// otherwise be holding it when the controller restarts.
+fn free_address(wanted: SocketAddr) -> Result<SocketAddr, Refusal> {
+    let at = |port| SocketAddr::new(wanted.ip(), port);
+    let mut ports = std::iter::repeat_with(|| fastrand::u16(18_000..32_000)).take(100);
+    let address = match wanted.port() {
+        0 => ports.find(|&port| TcpListener::bind(at(port)).is_ok()).map_or(wanted, at),
+        _ => wanted,
+    };
+    http::bind(address).map(|_| address)
+}
+
+fn advertised(listen: SocketAddr, given: &[String]) -> Result<Vec<String>, Refusal> {
+    if !given.is_empty() {
+        return given.iter().map(|text| coven_model::address::parse(text, listen.port())).collect();
+    }
+    if !listen.ip().is_unspecified() {
+        return Ok(vec![listen.to_string()]);
+    }
+    let mut interfaces = if_addrs::get_if_addrs().unwrap_or_default();
+    interfaces.retain(|nic| !nic.is_link_local() && (listen.is_ipv6() || nic.ip().is_ipv4()));
+    if interfaces.iter().any(|nic| !nic.is_loopback()) {
+        interfaces.retain(|nic| !nic.is_loopback());
+    }
+    if interfaces.is_empty() {
+        return Err(Refusal::unavailable("cannot tell this machine's addresses")
+            .hint("give them with --advertise"));
+    }
+    Ok(interfaces.iter().map(|nic| SocketAddr::new(nic.ip(), listen.port()).to_string()).collect())
+}
