@@ -44,29 +44,39 @@ fn has_target(rustc: &Path) -> bool {
         .any(|file| file.file_name().to_string_lossy().starts_with("libstd-"))
 }
 
-/// `cargo build` of the project in `source`, free of the caller's flags and wrappers.
-///
-/// The output holds no path of this machine, so the same source and compiler give the same bytes.
-pub fn cargo_build(rustc: &Path, source: &Path, target_dir: &Path) -> Command {
-    let beside_rustc =
-        Some(rustc.with_file_name("cargo")).filter(|cargo| cargo.is_absolute() && cargo.exists());
-    let mut cargo =
-        Command::new(beside_rustc.or_else(|| variable("CARGO")).unwrap_or_else(|| "cargo".into()));
+/// Cargo in the project `source`, free of the caller's flags and wrappers.
+pub fn cargo(source: &Path, target_dir: &Path) -> Command {
+    let mut cargo = Command::new(variable("CARGO").unwrap_or_else(|| "cargo".into()));
     for (name, _) in env::vars_os().filter(|(name, _)| steers_a_build(&name.to_string_lossy())) {
         cargo.env_remove(name);
     }
-
-    let cargo_home = variable("CARGO_HOME")
-        .or_else(|| Some(env::home_dir()?.join(".cargo")))
-        .unwrap_or_default();
-    let mut flags = OsString::from("--remap-path-prefix=");
-    flags.extend([cargo_home.as_os_str(), "=cargo".as_ref()]);
-
-    cargo.current_dir(source).args(["build", "--lib", "--target", TARGET]);
     // These are set, and not only cleared, because a Cargo config file may set them too.
-    cargo.env("RUSTC", rustc).env("RUSTC_WRAPPER", "").env("RUSTC_WORKSPACE_WRAPPER", "");
+    cargo.env("RUSTC_WRAPPER", "").env("RUSTC_WORKSPACE_WRAPPER", "");
     cargo.env("CARGO_TARGET_DIR", target_dir).env("CARGO_BUILD_BUILD_DIR", target_dir);
-    cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
+    cargo.current_dir(source);
+    cargo
+}
+
+/// `cargo build` for [`TARGET`]. `source` must be canonical.
+///
+/// The output names neither it nor Cargo's home, so the same source and compiler give the same bytes.
+pub fn cargo_build(rustc: &Path, source: &Path, target_dir: &Path) -> Command {
+    let home = variable("CARGO_HOME").or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let remaps = [
+        home.map(|home| (home.join("registry"), "registry")),
+        Some((source.join("vendor"), "vendor")),
+    ];
+    let flags: Vec<OsString> = (remaps.into_iter().flatten())
+        .map(|(from, to)| {
+            ["--remap-path-prefix=".as_ref(), from.as_os_str(), "=".as_ref(), to.as_ref()]
+                .into_iter()
+                .collect()
+        })
+        .collect();
+
+    let mut cargo = cargo(source, target_dir);
+    cargo.args(["build", "--lib", "--target", TARGET]);
+    cargo.env("RUSTC", rustc).env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f".as_ref()));
     cargo
 }
 

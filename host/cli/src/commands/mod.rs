@@ -9,6 +9,7 @@ mod debug_log;
 mod deploy;
 mod destroy_model;
 mod models;
+mod plugin;
 mod relations;
 mod remove_machine;
 mod retry_provisioning;
@@ -89,6 +90,7 @@ commands! {
     show_status_log::ShowStatusLog,
 
     // Clouds, credentials and plugins
+    plugin::Plugin,
 
     // The rest
     version::Version,

@@ -2,12 +2,14 @@
 //!
 //! It also leaves each as `NAME.wasm` in `target/plugins`, or in `$COVEN_PLUGIN_TARGET`.
 
-#[path = "src/toolchain.rs"]
+mod project;
+#[path = "../src/toolchain.rs"]
 mod toolchain;
 
 use std::fmt::Write;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use toolchain::{TARGET, variable};
@@ -22,7 +24,7 @@ fn build() -> Result<()> {
     let package = variable("CARGO_MANIFEST_DIR").context("run this through Cargo")?;
     let out = variable("OUT_DIR").context("run this through Cargo")?;
     let root = package.ancestors().nth(2).context("cannot find the workspace")?;
-    for input in ["plugins", "sdk", "wit", "Cargo.toml", "Cargo.lock"] {
+    for input in ["plugins", "sdk", "wit", "host/builtins/template", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
     for name in ["COVEN_PLUGIN_TARGET", "COVEN_WASM_RUSTC"] {
@@ -47,7 +49,8 @@ fn build() -> Result<()> {
         }
         write!(table, r#"("{name}", include_bytes!(concat!(env!("OUT_DIR"), "/{name}.wasm"))),"#)?;
     }
-    replace(&out.join("all.rs"), (table + "]").as_bytes())
+    replace(&out.join("all.rs"), (table + "]").as_bytes())?;
+    project::pack(root, &out).context("cannot pack the project for `coven plugin new`")
 }
 
 fn plugin_names(root: &Path) -> Result<Vec<String>> {
@@ -69,10 +72,15 @@ fn compile(root: &Path, target_dir: &Path, names: &[String]) -> Result<()> {
     let mut cargo = toolchain::cargo_build(&rustc, root, target_dir);
     cargo.args(["--quiet", "--locked", "--profile", "plugin"]);
     cargo.args(names.iter().map(|name| format!("--package=coven-plugin-{name}")));
-    let output = cargo.output().context("cannot run Cargo")?;
+    run(&mut cargo).context("cannot build the plugins")
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let output = command.output().with_context(|| format!("cannot run {program}"))?;
     ensure!(
         output.status.success(),
-        "cannot build the plugins:\n{}",
+        "{program} failed:\n{}",
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok(())
@@ -80,7 +88,7 @@ fn compile(root: &Path, target_dir: &Path, names: &[String]) -> Result<()> {
 
 /// Writes in one step, since a test may be reading the file.
 fn replace(path: &Path, bytes: &[u8]) -> Result<()> {
-    let draft: PathBuf = path.with_extension(std::process::id().to_string());
+    let draft = path.with_extension(std::process::id().to_string());
     fs::write(&draft, bytes)
         .and_then(|()| fs::rename(&draft, path))
         .with_context(|| format!("cannot write {path:?}"))
