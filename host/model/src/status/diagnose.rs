@@ -32,8 +32,7 @@ const HOOK_LINES: usize = 5;
 /// The first finding about a machine is the one that holds it up.
 pub fn findings(inputs: &Inputs) -> Vec<Finding> {
     let model = inputs.model;
-    let mut found: Vec<_> = inputs.troubles().collect();
-    found.extend(inputs.unknown_instances());
+    let mut found = Vec::from_iter(inputs.unknown_instances());
     let mut stuck = BTreeMap::new();
     for (id, machine) in model.machines.iter() {
         let finding = inputs.machine_finding(*id, machine);
@@ -54,6 +53,11 @@ pub fn findings(inputs: &Inputs) -> Vec<Finding> {
         }
     }
     found.extend(inputs.blocked_removals(&stuck));
+    // The machines that wait for a deletion have said why.
+    let said = found.iter().any(|each| each.cause == Cause::RemovalBlocked(Removal::Instance));
+    let tasks = inputs.observed.troubles.keys().filter(|task| !(said && **task == Task::Stop));
+    let trouble = |task: &Task| Some(trouble_finding(None, *task, inputs.lasting_trouble(*task)?));
+    found.extend(tasks.filter_map(trouble));
     found
 }
 
@@ -96,11 +100,6 @@ impl Inputs<'_> {
     fn lasting_trouble(&self, task: Task) -> Option<&Trouble> {
         let trouble = self.observed.troubles.get(&task)?;
         self.persists(&trouble.error, trouble.count, trouble.since).then_some(trouble)
-    }
-
-    fn troubles(&self) -> impl Iterator<Item = Finding> {
-        let tasks = self.observed.troubles.keys();
-        tasks.filter_map(|task| Some(trouble_finding(None, *task, self.lasting_trouble(*task)?)))
     }
 
     fn machine_finding(&self, id: MachineId, machine: &Machine) -> Option<Finding> {
