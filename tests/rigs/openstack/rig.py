@@ -13,14 +13,16 @@ from http.client import HTTPException
 from pathlib import Path
 from typing import Any
 
+from rigs import debian
 from rigs.firewall import Firewall, Ingress
-from rigs.openstack import config, packages, seed
+from rigs.openstack import config, seed
 from rigs.openstack.client import ApiError
 from rigs.openstack.gateway import Gateway
 from rigs.rig import Addresses, Instance, Reply, Request
 from rigs.service import Service
 
-SERVICES = Path(__file__).with_name("services.py")
+SERVICES = ("keystone", "placement", "glance", "neutron", "nova")
+LAUNCHER = Path(__file__).with_name("services.py")
 KEY_TAG = "coven-key="
 
 
@@ -38,21 +40,22 @@ class OpenStackRig:
         self._listed: dict[str, tuple[list[int], list[Any]]] = {}
 
     def start(self) -> None:
-        root, run = packages.root(), self._directory
+        data = ["nova-common", "glance-common", "neutron-common"]
+        root = debian.unpacked("openstack-zed-1", [f"python3-{name}" for name in SERVICES], data)
+        run = self._directory
         (run / "console").mkdir(parents=True)
-        services = {name: Service(run / f"{name}.log") for name in packages.SERVICES}
+        services = {name: Service(run / f"{name}.log") for name in SERVICES}
         urls = {name: service.url for name, service in services.items()}
         config.write(run, root / "usr/share", urls)
         environment = {
-            "PYTHONPATH": str(root / "usr/lib/python3/dist-packages"),
+            "PYTHONPATH": str(root / debian.LIBRARIES),
             "EVENTLET_NO_GREENDNS": "yes",
             "HOME": str(run),
             **{f"OS_{name.upper()}_CONFIG_DIR": str(run) for name in services},
         }
         for name, service in services.items():
             self._closing.callback(service.close)
-            python = ["/usr/bin/python3", "-P", "-S", "-Wignore"]
-            service.start([*python, SERVICES, name, config.ADMIN_PASSWORD], environment)
+            service.start([*debian.PYTHON, LAUNCHER, name, config.ADMIN_PASSWORD], environment)
         try:
             self.seeded = seed.seed(urls, self._password, str(self._network))
         except (ApiError, HTTPException, OSError) as error:
