@@ -4,6 +4,7 @@ mod arguments;
 mod commands;
 mod error;
 mod files;
+mod here;
 mod not_yet;
 mod session;
 mod status;
@@ -40,15 +41,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli) -> Result {
     ui::set_quiet(cli.quiet);
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    if !cli.command.is_server() {
-        runtime.worker_threads(1);
-    }
-    let runtime = runtime.enable_all().build().map_err(error::cannot("start", "threads"))?;
-    let result = runtime.block_on(cli.command.run());
-    // A name lookup that hangs must not hold up the error that says so.
-    runtime.shutdown_background();
-    result
+    cli.command.run()
 }
 
 #[cfg(test)]

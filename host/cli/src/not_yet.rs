@@ -42,7 +42,7 @@ const FLAGS: &[(&str, &str)] = &[
         "--attach-storage --bind --channel --device --dry-run --map-machines --overlay \
          --resource --revision --storage --trust",
     ),
-    ("destroy-controller", "--model-timeout"),
+    ("controllers", "--refresh"),
     ("expose", "--to-spaces"),
     ("integrate", "--via"),
     ("model-config", "--color --no-color --ignore-read-only-fields"),

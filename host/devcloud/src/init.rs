@@ -19,7 +19,8 @@ pub const VARIABLE: &str = "COVEN_DEVCLOUD_INIT";
 
 /// Boots the machine, and runs until SIGTERM. Standard output is the console.
 pub async fn run(dir: &Path) -> Result<()> {
-    setsid().context("cannot start a session")?;
+    // This fails only for a process that leads its group already, as under `coven devcloud`.
+    let _ = setsid();
     set_child_subreaper(Some(getpid())).context("cannot become a subreaper")?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut child_ended = signal(SignalKind::child())?;

@@ -3,16 +3,20 @@
 mod add_machine;
 mod add_model;
 mod applications;
+mod bootstrap;
 mod config;
 mod constraints;
+mod controllers;
 mod debug_log;
 mod deploy;
+mod destroy_controller;
 mod destroy_model;
 mod models;
 mod plugin;
 mod relations;
 mod remove_machine;
 mod retry_provisioning;
+mod servers;
 mod show_machines;
 mod show_status_log;
 mod ssh_keys;
@@ -23,19 +27,24 @@ mod version;
 mod wait;
 mod why;
 
-use crate::error::Result;
+use std::pin::Pin;
+
+use crate::error::{Result, cannot};
 
 macro_rules! commands {
     ($($module:ident::$name:ident,)*) => {
         #[derive(clap::Subcommand)]
         pub enum Command {
             $($name(Box<$module::$name>),)*
+            Devcloud(servers::Devcloud),
         }
 
         impl Command {
-            pub async fn run(self) -> Result {
+            pub fn run(self) -> Result {
+                let serves = matches!(self, Self::Serve(_));
                 match self {
-                    $(Self::$name(command) => Box::pin(command.run()).await,)*
+                    $(Self::$name(command) => block_on(serves, Box::pin(command.run())),)*
+                    Self::Devcloud(command) => command.run(),
                 }
             }
         }
@@ -45,7 +54,13 @@ macro_rules! commands {
 // In the order of `coven help`.
 commands! {
     // Controllers
+    bootstrap::Bootstrap,
+    controllers::Controllers,
+    controllers::ShowController,
     switch::Switch,
+    controllers::StartController,
+    controllers::StopController,
+    destroy_controller::DestroyController,
 
     // Models
     add_model::AddModel,
@@ -72,6 +87,8 @@ commands! {
 
     // Machines
     add_machine::AddMachine,
+    show_machines::Machines,
+    show_machines::ShowMachine,
     retry_provisioning::RetryProvisioning,
     remove_machine::RemoveMachine,
     ssh_keys::AddSshKey,
@@ -79,26 +96,29 @@ commands! {
     ssh_keys::RemoveSshKey,
 
     // Watching
-    debug_log::DebugLog,
-    show_machines::Machines,
-    show_machines::ShowMachine,
-
-    // Watching
     status::Status,
     wait::Wait,
     why::Why,
     show_status_log::ShowStatusLog,
+    debug_log::DebugLog,
 
     // Clouds, credentials and plugins
     plugin::Plugin,
 
     // The rest
     version::Version,
+    servers::Serve,
 }
 
-impl Command {
-    /// Whether it serves many clients, and so should use every core.
-    pub fn is_server(&self) -> bool {
-        false
+/// Only a command that `serves` many clients needs every core.
+fn block_on(serves: bool, command: Pin<Box<dyn Future<Output = Result>>>) -> Result {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if !serves {
+        runtime.worker_threads(1);
     }
+    let runtime = runtime.enable_all().build().map_err(cannot("start", "threads"))?;
+    let result = runtime.block_on(command);
+    // A name lookup that hangs must not hold up the error that says so.
+    runtime.shutdown_background();
+    result
 }

@@ -1,0 +1,105 @@
+use std::time::Duration;
+
+use clap::Args;
+use coven_api::calls::{DestroyModel, ListModels, ModelSummary};
+use coven_model::{ControllerName, Refusal, RefusalKind, state::Life, text};
+
+use super::destroy_model::wait_until_gone;
+use crate::{
+    arguments::{self, Force, StorageFate},
+    error::{Error, Result},
+    files::Controllers,
+    here::Here,
+    session::{Controller, Model},
+    ui::{self, count, prompt::Confirm},
+};
+
+/// Destroy a controller, leaving no process or file of it
+#[derive(Args)]
+#[command(after_help = "Example:\n  coven destroy-controller dev --destroy-all-models")]
+pub struct DestroyController {
+    /// The controller
+    name: ControllerName,
+    /// Destroy its models too, with their applications and machines
+    #[arg(long)]
+    destroy_all_models: bool,
+    /// Give up, and keep the controller, if its models take longer than this to go
+    #[arg(long, value_name = "TIMEOUT", value_parser = arguments::duration)]
+    model_timeout: Option<Duration>,
+    #[command(flatten)]
+    force: Force,
+    #[command(flatten)]
+    storage: StorageFate,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+impl DestroyController {
+    pub async fn run(self) -> Result {
+        let controller = Controller::open(Some(&self.name))?;
+        let here = Here::of(&controller)?;
+        // With no state, an earlier run got as far as removing it, or someone did so by hand.
+        if here.state().exists() {
+            // Only a running controller can clear its machines out of their clouds.
+            let started = here.start(&controller).await?;
+            let agreed = self.agree(&controller).await;
+            if agreed.is_err() && started {
+                here.stop().await?;
+            }
+            agreed?;
+            self.destroy_models(&controller).await?;
+        }
+        here.remove().await?;
+        Controllers::update(|known| {
+            known.forget(&self.name);
+            Ok(())
+        })?;
+        ui::note(format!("Destroyed controller \"{}\"", self.name));
+        Ok(())
+    }
+
+    async fn agree(&self, controller: &Controller) -> Result {
+        let models = self.doomed_models(controller).await?;
+        let warning = format!(
+            "This destroys controller \"{}\", with {} and {}.",
+            self.name,
+            count(models.len(), "model"),
+            count(models.iter().map(|model| model.machines.len()).sum(), "machine")
+        );
+        self.confirm.by_name(&warning, "controller", self.name.as_str())
+    }
+
+    /// As in Juju, a model with nothing in it goes without `--destroy-all-models`.
+    async fn doomed_models(&self, controller: &Controller) -> Result<Vec<ModelSummary>> {
+        let models = controller.call(&ListModels {}).await?;
+        let in_use = |model: &&ModelSummary| {
+            model.life == Life::Alive && (model.applications > 0 || !model.machines.is_empty())
+        };
+        let in_use = text::list(models.iter().filter(in_use).map(|model| &model.name));
+        if in_use.is_empty() || self.destroy_all_models {
+            return Ok(models);
+        }
+        Err(Refusal::conflict(format!("controller \"{}\" has models in use: {in_use}", self.name))
+            .hint("to destroy them too, add --destroy-all-models")
+            .into())
+    }
+
+    async fn destroy_models(&self, controller: &Controller) -> Result {
+        // It looks again at the end, since someone may have added a model meanwhile.
+        loop {
+            let models = self.doomed_models(controller).await?;
+            if models.is_empty() {
+                return Ok(());
+            }
+            let uuids: Vec<_> = models.iter().map(|model| model.uuid).collect();
+            for summary in models {
+                let model = Model { controller: controller.clone(), summary };
+                match model.call(&DestroyModel { force: self.force.force }).await {
+                    Err(Error::Refused(gone)) if gone.kind == RefusalKind::NotFound => {}
+                    result => result?,
+                }
+            }
+            wait_until_gone(controller, &uuids, self.model_timeout).await?;
+        }
+    }
+}

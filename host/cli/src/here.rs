@@ -1,0 +1,231 @@
+//! A controller that runs on this machine, out of the data directory.
+
+use std::{
+    fs::{self, DirBuilder, File, OpenOptions},
+    io::{ErrorKind, Read, Seek, SeekFrom},
+    os::unix::{
+        fs::{DirBuilderExt, OpenOptionsExt},
+        net::UnixStream,
+    },
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    time::{Duration, Instant},
+};
+
+use coven_api::calls::ShowController;
+use coven_model::{ControllerName, Refusal, text};
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::time::sleep;
+
+use crate::{
+    error::{Result, cannot},
+    files::{self, Lock},
+    session::Controller,
+};
+
+/// Is in a controller's directory until its bootstrap has finished.
+const UNFINISHED: &str = "unfinished";
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// How long a process has to start, or to stop before it is killed.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// A log that is larger than this when its process starts is set aside.
+const LARGE_LOG: u64 = 16 << 20;
+
+pub struct Here {
+    dir: PathBuf,
+}
+
+impl Here {
+    pub fn named(name: &ControllerName) -> Result<Self, Refusal> {
+        Ok(Self { dir: files::data_dir()?.join("controllers").join(name.as_str()) })
+    }
+
+    pub fn of(controller: &Controller) -> Result<Self, Refusal> {
+        if !controller.account.here {
+            let message = format!("controller \"{}\" is not on this machine", controller.name);
+            return Err(Refusal::conflict(message).hint("start or stop it on its own machine"));
+        }
+        Self::named(&controller.name)
+    }
+
+    pub fn state(&self) -> PathBuf {
+        self.dir.join("state")
+    }
+
+    pub fn dev_cloud(&self) -> PathBuf {
+        self.dir.join("dev")
+    }
+
+    pub fn log(&self) -> PathBuf {
+        self.dir.join("controller.log")
+    }
+
+    pub fn pid(&self) -> Option<u32> {
+        coven_controller::running_pid(&self.state())
+    }
+
+    /// Makes the directory for a bootstrap, which holds it for as long as it keeps the file.
+    pub async fn claim(&self) -> Result<File, Refusal> {
+        let marker = self.dir.join(UNFINISHED);
+        if let Ok(abandoned) = File::open(&marker) {
+            abandoned.try_lock().map_err(|_| {
+                Refusal::conflict("another bootstrap of a controller of that name is under way")
+            })?;
+            self.remove().await?;
+        }
+        let _lock = Lock::take()?;
+        if self.dir.exists() {
+            let message = format!("{} holds a controller already", self.dir.display());
+            return Err(Refusal::conflict(message).hint("choose another name"));
+        }
+        let make = || {
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
+            let marker = File::create_new(&marker)?;
+            marker.lock().map(|()| marker)
+        };
+        make().map_err(cannot("make", self.dir.display()))
+    }
+
+    /// From now on, no later bootstrap takes the directory for an abandoned one.
+    pub fn finish(&self) -> Result<(), Refusal> {
+        let marker = self.dir.join(UNFINISHED);
+        fs::remove_file(&marker).map_err(cannot("remove", marker.display()))
+    }
+
+    /// Starts the dev cloud unless it is running, and gives its endpoint.
+    pub async fn start_dev_cloud(&self) -> Result<String, Refusal> {
+        let socket = coven_devcloud::socket(&self.dev_cloud());
+        let ready = async || UnixStream::connect(&socket).is_ok();
+        if !ready().await {
+            let log = self.dir.join("dev.log");
+            Server::spawn("the dev cloud", "devcloud", &self.dev_cloud(), log)?
+                .until(ready)
+                .await?;
+        }
+        Ok(format!("unix://{}", socket.display()))
+    }
+
+    /// Starts whatever is not running, and says whether that included the controller.
+    pub async fn start(&self, controller: &Controller) -> Result<bool> {
+        if self.dev_cloud().exists() {
+            self.start_dev_cloud().await?;
+        }
+        if self.pid().is_some() {
+            return Ok(false);
+        }
+        let ready = async || controller.client.call(&ShowController {}).await.is_ok();
+        Server::spawn("the controller", "serve", &self.state(), self.log())?.until(ready).await?;
+        Ok(true)
+    }
+
+    /// Says whether the controller was running. Its machines run on.
+    pub async fn stop(&self) -> Result<bool, Refusal> {
+        let Some(number) = self.pid() else { return Ok(false) };
+        let pid = i32::try_from(number).ok().and_then(Pid::from_raw);
+        for signal in [Signal::TERM, Signal::KILL] {
+            if let Some(pid) = pid {
+                // It may have gone already, which the loop below finds out.
+                let _ = kill_process(pid, signal).and_then(|()| kill_process(pid, Signal::CONT));
+            }
+            let deadline = Instant::now() + PATIENCE / 4;
+            while Instant::now() < deadline {
+                if self.pid() != Some(number) && has_ended(number) {
+                    return Ok(true);
+                }
+                sleep(POLL).await;
+            }
+        }
+        Err(Refusal::unavailable(format!("cannot stop the controller, process {number}")))
+    }
+
+    /// Leaves no process and no file.
+    pub async fn remove(&self) -> Result<(), Refusal> {
+        self.stop().await?;
+        tokio::task::block_in_place(|| coven_devcloud::shut_down(&self.dev_cloud()))
+            .map_err(|why| Refusal::unavailable(format!("cannot stop the dev cloud: {why:#}")))?;
+        match fs::remove_dir_all(&self.dir) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            result => result.map_err(cannot("remove", self.dir.display()))?,
+        }
+        let _lock = Lock::take()?;
+        // This fails while there are other controllers, as it should.
+        let _ = self.dir.parent().map(fs::remove_dir);
+        Ok(())
+    }
+}
+
+fn has_ended(pid: u32) -> bool {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
+    stat.rsplit_once(") ").is_none_or(|(_, rest)| rest.starts_with(['Z', 'X']))
+}
+
+/// A hidden command of this program that is starting up. Dropped before it is ready, it is killed.
+struct Server {
+    what: &'static str,
+    child: Option<Child>,
+    log: PathBuf,
+    log_start: u64,
+}
+
+impl Server {
+    fn spawn(what: &'static str, command: &str, dir: &Path, log: PathBuf) -> Result<Self, Refusal> {
+        let spawn = || {
+            if log.metadata().is_ok_and(|found| found.len() > LARGE_LOG) {
+                fs::rename(&log, log.with_extension("log.old"))?;
+            }
+            let output = OpenOptions::new().create(true).append(true).mode(0o600).open(&log)?;
+            let log_start = output.metadata()?.len();
+            let mut server = Command::new(std::env::current_exe()?);
+            if let Some(cache) = std::env::var_os("COVEN_CACHE").filter(|dir| !dir.is_empty()) {
+                server.env("COVEN_CACHE", std::path::absolute(cache)?);
+            }
+            server.arg(command).arg(dir).current_dir("/").stdin(Stdio::null());
+            Ok((server.stdout(output.try_clone()?).stderr(output).spawn()?, log_start))
+        };
+        let (child, log_start) = spawn().map_err(cannot("start", what))?;
+        Ok(Self { what, child: Some(child), log, log_start })
+    }
+
+    async fn until(mut self, ready: impl AsyncFn() -> bool) -> Result<(), Refusal> {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let running = self.child.as_mut().is_some_and(|it| matches!(it.try_wait(), Ok(None)));
+            if ready().await {
+                self.child = None;
+                return Ok(());
+            }
+            if !running || Instant::now() > deadline {
+                return Err(self.failure(running));
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    fn failure(&self, running: bool) -> Refusal {
+        let mut bytes = Vec::new();
+        // Without the log there is only less to say.
+        let _ = File::open(&self.log).and_then(|mut log| {
+            log.seek(SeekFrom::Start(self.log_start))?;
+            log.take(1 << 20).read_to_end(&mut bytes)
+        });
+        let said = String::from_utf8_lossy(&bytes);
+        let last = |prefix| said.lines().rev().find_map(|line| line.strip_prefix(prefix));
+        let why = match running {
+            true => "it does not answer",
+            false => last("ERROR ").or(last("")).unwrap_or("it ended without a word"),
+        };
+        Refusal::unavailable(format!("cannot start {}: {}", self.what, text::shorten(why, 1000)))
+            .hint(last("hint: ").map_or(format!("see {}", self.log.display()), Into::into))
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.child {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
