@@ -6,6 +6,7 @@ mod auth;
 mod clouds;
 mod hosts;
 mod limits;
+mod permissions;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,7 @@ pub use self::{
     clouds::{Endpoint, KnownCloud, KnownRegion, Prompts},
     hosts::HostPattern,
     limits::Limits,
+    permissions::{Permission, PermissionChange, Permissions},
     template::Template,
 };
 use crate::{
@@ -76,8 +78,8 @@ impl Manifest {
         if source.len() > MAX_SIZE {
             return Err(Refusal::invalid("the manifest is over 64 KiB"));
         }
-        let source = source.trim_start_matches('\u{feff}');
-        let manifest: Self = toml::from_str(source).map_err(|error| {
+        let source = source.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let manifest: Self = toml::from_str(&source).map_err(|error| {
             let before = error.span().and_then(|span| source.get(..span.start)).unwrap_or("");
             let line = before.matches('\n').count() + 1;
             Refusal::invalid(text::printable(error.message()))

@@ -98,6 +98,8 @@ impl<'a> Sections<'a> {
                 _ => {}
             }
         }
+        found.imports.sort();
+        found.exports.sort();
         Ok(found)
     }
 }

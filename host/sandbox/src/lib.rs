@@ -11,6 +11,9 @@ mod inspect;
 mod plugin;
 mod provider;
 mod runtime;
+#[cfg(test)]
+mod tests;
+pub mod trust;
 mod v0_1;
 
 pub use connection::{Connection, Scope};
