@@ -80,6 +80,10 @@ class Proxy:
         self._injections.append(injection := Injection(matches, fault, times))
         return injection
 
+    def heal(self) -> None:
+        for injection in self._injections:
+            injection.lift()
+
     def _handle(self, request: Request) -> Reply:
         with self._lock:
             self.requests.append(request)

@@ -1,4 +1,4 @@
-"""A cloud's firewall as its own API records it. No rig filters traffic, so tests judge the rules."""
+"""A firewall as its cloud records it. No rig filters traffic, so tests judge the rules."""
 
 import ipaddress
 from dataclasses import dataclass

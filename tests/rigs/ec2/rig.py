@@ -218,5 +218,8 @@ def _rules(permission: dict[str, Any]) -> list[Ingress]:
     return [
         *(Ingress(protocol, ports, network=each["CidrIp"]) for each in permission["IpRanges"]),
         *(Ingress(protocol, ports, network=each["CidrIpv6"]) for each in permission["Ipv6Ranges"]),
-        *(Ingress(protocol, ports, group=each["GroupId"]) for each in permission["UserIdGroupPairs"]),
+        *(
+            Ingress(protocol, ports, group=each["GroupId"])
+            for each in permission["UserIdGroupPairs"]
+        ),
     ]

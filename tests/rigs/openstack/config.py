@@ -10,8 +10,6 @@ ADMIN_PASSWORD = "admin-secret"
 REGION = "RegionOne"
 PAGE_SIZE = 5
 """Of Nova's listings: so small that a client which does not page fails."""
-GROUP_QUOTA = 10
-"""Neutron's default."""
 _FOR_EVER = 10**6
 
 Sections = Mapping[str, Mapping[str, object]]
@@ -31,7 +29,12 @@ def write(run: Path, share: Path, urls: Mapping[str, str]) -> None:
         "project_domain_id": "default",
     }
     shared: Sections = {
-        "DEFAULT": {"host": "rig", "use_stderr": True, "transport_url": "fake:/", "state_path": run},
+        "DEFAULT": {
+            "host": "rig",
+            "use_stderr": True,
+            "transport_url": "fake:/",
+            "state_path": run,
+        },
         "oslo_concurrency": {"lock_path": run},
         "keystone_authtoken": {
             **admin,

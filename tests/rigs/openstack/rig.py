@@ -177,7 +177,9 @@ class OpenStackRig:
         return server
 
     def _status(self, instance: str) -> str:
-        return str(self._member.call("GET", "nova", f"/v2.1/servers/{instance}")["server"]["status"])
+        return str(
+            self._member.call("GET", "nova", f"/v2.1/servers/{instance}")["server"]["status"]
+        )
 
     def is_running(self, instance: str) -> bool:
         try:
@@ -191,12 +193,20 @@ class OpenStackRig:
         """All of one kind of the project's network resources, such as "security_groups"."""
         return self._member.listing("neutron", f"/v2.0/{plural.replace('_', '-')}", plural)
 
+    def group_quota(self) -> int:
+        quota = self._member.call("GET", "neutron", f"/v2.0/quotas/{self.seeded.project}")
+        return int(quota["quota"]["security_group"])
+
     def leftovers(self, model: str) -> list[str]:
         groups, addresses = self.neutron("security_groups"), self.neutron("floatingips")
         return [
             *(f"server {server['name']}" for server in self.servers(model)),
             *(f"group {group['name']}" for group in groups if model in group["name"]),
-            *(f"address {a['floating_ip_address']}" for a in addresses if model in a["description"]),
+            *(
+                f"address {a['floating_ip_address']}"
+                for a in addresses
+                if model in a["description"]
+            ),
         ]
 
     def firewall(self, model: str) -> Firewall:
@@ -220,7 +230,9 @@ class OpenStackRig:
     def fill_zone(self, zone: str, full: bool = True) -> None:
         services = self._admin.call("GET", "nova", f"/v2.1/os-services?host={zone}-host")
         status = {"status": "disabled" if full else "enabled"}
-        self._admin.call("PUT", "nova", f"/v2.1/os-services/{services['services'][0]['id']}", status)
+        self._admin.call(
+            "PUT", "nova", f"/v2.1/os-services/{services['services'][0]['id']}", status
+        )
 
     def expire_tokens(self) -> bool:
         self._gateway.expire_tokens()

@@ -25,6 +25,7 @@ IMAGES = [("22.04", "x86_64"), ("24.04", "x86_64"), ("24.04", "aarch64")]
 class Seeded:
     admin: Client
     member: Client
+    project: str
     user: str
     network: str
     images: dict[tuple[str, str], str]
@@ -36,7 +37,7 @@ def seed(urls: Mapping[str, str], password: str, network: str) -> Seeded:
     images = {image: _image(admin, *image) for image in IMAGES}
     private = _networks(admin, project, network)
     _compute(admin)
-    return Seeded(admin, Client(urls, "coven", password), user, private, images)
+    return Seeded(admin, Client(urls, "coven", password), project, user, private, images)
 
 
 def _identity(admin: Client, urls: Mapping[str, str], password: str) -> tuple[str, str]:
