@@ -90,10 +90,8 @@ impl Lxd {
     }
 
     fn create(&self, spec: &Spec, name: &str, tries: u8) -> Result<Started> {
-        let placement = spec.placement.as_deref();
-        let member = placement.map(|it| it.strip_prefix("zone=").unwrap_or(it));
-        let request = self.in_project("POST", "instances");
-        let request = request.query_if("target", member.or(spec.zone.as_deref()));
+        let member = spec.placement.as_ref().or(spec.zone.as_ref());
+        let request = self.in_project("POST", "instances").query_if("target", member);
         match api::read::<Operation>(request.json(&self.describe(spec, name)?)) {
             Ok(operation) => self.await_creation(spec, name, operation.id, tries),
             // The member was never asked, so another may be.

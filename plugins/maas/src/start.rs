@@ -78,7 +78,6 @@ impl Maas {
             match placement.split_once('=').unwrap_or(("name", placement)) {
                 // MAAS would read an empty value as "any".
                 (_, "") => return Err(unknown(placement)),
-                ("zone", name) => zone = Some(name),
                 ("pool", name) => pool = Some(name),
                 (by @ ("name" | "system-id"), value) => {
                     form.push((if by == "name" { "name" } else { "system_id" }, value.into()));

@@ -146,12 +146,11 @@ fn constraints_become_the_allocation_s_fields() {
 }
 
 #[test]
-fn placement_names_a_machine_a_zone_or_a_pool() {
+fn placement_names_a_machine_or_a_pool() {
     let placed = |it: &str| Spec { placement: Some(it.into()), zone: Some("z".into()), ..spec() };
     for (placement, fields) in [
         ("node-7.maas", "name=node-7.maas"),
         ("system-id=4y3h7n", "system_id=4y3h7n"),
-        ("zone=rack-2", "zone=rack-2"),
         ("pool=lab", "zone=z pool=lab"),
     ] {
         assert_eq!(allocate(target(), &placed(placement)).0.join(" "), fields);
