@@ -177,6 +177,9 @@ impl Inputs<'_> {
                 (Cause::Cloud { .. }, Some(retry)) if retry.next.is_some() => {
                     format!("waiting for {}: {brief} ({})", age(*since), retry.describe(self.now))
                 }
+                (Cause::Cloud { .. }, _) if let Some(setback) = &machine.setback => {
+                    setback.error.message.clone()
+                }
                 (Cause::SlowToStart, _) => format!("still starting after {}", age(*since)),
                 (
                     Cause::CutOff(_)
