@@ -27,6 +27,8 @@ pub mod records;
 mod refusal;
 pub mod registry;
 mod removal;
+#[cfg(test)]
+mod simulation;
 pub mod state;
 pub mod status;
 pub mod text;
