@@ -1,4 +1,7 @@
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    time::{Duration, Instant},
+};
 
 use clap::Args;
 use coven_api::calls::ShowStatus;
@@ -100,7 +103,10 @@ fn awaited(unsettled: &[Unsettled]) -> String {
 }
 
 fn in_the_way(what: &str, status: &Status) -> Refusal {
-    let (unsettled, problems) = (&status.unsettled, &status.problems);
-    let text = format!("{what}:\n{}{}", problems::unsettled(unsettled), problems::plain(problems));
+    let explained: BTreeSet<_> = status.problems.iter().flat_map(|p| &p.entities).collect();
+    let mut others = status.unsettled.clone();
+    others.retain(|item| item.entity.as_ref().is_none_or(|entity| !explained.contains(entity)));
+    let (others, problems) = (problems::unsettled(&others), problems::plain(&status.problems));
+    let text = format!("{what}:\n{others}{problems}");
     Refusal::conflict(text.trim_end()).hint("`coven why` shows the timeline and the evidence")
 }

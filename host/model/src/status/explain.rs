@@ -47,6 +47,8 @@ impl Group<'_> {
         let retry = self.findings.iter().filter_map(|finding| finding.retry).reduce(Retry::merge);
         let mut evidence = self.accounts();
         evidence.extend(self.context());
+        let hint = self.findings.iter().find_map(|finding| finding.hint.as_ref());
+        evidence.extend(hint.map(|hint| sentence(format_args!("Hint: {hint}"))));
         evidence.extend(retry.map(|retry| format!("It {}.", retry.describe(now))));
         Problem {
             code: self.cause.code(),
@@ -227,8 +229,7 @@ impl Group<'_> {
         let it = self.pick("it", "them");
         match self.cause {
             Cause::Cloud { kind, gave_up } => {
-                let hint = self.findings.iter().find_map(|finding| finding.hint.as_deref());
-                let advice = self.cloud_advice(*kind, hint);
+                let advice = self.cloud_advice(*kind);
                 match gave_up {
                     true => format!("{advice} Then run `coven retry-provisioning {all}`."),
                     false => advice,
@@ -302,34 +303,33 @@ impl Group<'_> {
         })
     }
 
-    fn cloud_advice(&self, kind: ErrorKind, hint: Option<&str>) -> String {
+    fn cloud_advice(&self, kind: ErrorKind) -> String {
         let cloud = &self.inputs.model.info.cloud;
         let asks = match self.entities.is_empty() {
             true => String::new(),
             false => format!(" `coven why {}` shows what it asks for.", self.first()),
         };
-        let own = |advice: &str| sentence(hint.unwrap_or(advice));
         match kind {
             ErrorKind::Unauthorized => match self.credential() {
-                Some(name) => format!(
-                    "{}run `coven update-credential {cloud} {name}` with one that works.",
-                    hint.map(|hint| format!("{}; or ", hint.trim_end_matches('.')))
-                        .unwrap_or_default()
-                ),
-                None => own("give the controller access to the cloud"),
+                Some(name) => {
+                    format!("run `coven update-credential {cloud} {name}` with one that works.")
+                }
+                None => "give the controller access to the cloud.".into(),
             },
-            ErrorKind::NoCapacity => own("free some capacity, or ask for less") + &asks,
-            ErrorKind::Quota => own("raise the quota, or remove what is not needed"),
+            ErrorKind::NoCapacity => format!("free some capacity, or ask for less.{asks}"),
+            ErrorKind::Quota => "raise the quota, or remove what is not needed.".into(),
             ErrorKind::Unreachable => {
-                own(&format!("check the endpoint in `coven show-cloud {cloud}`, and the way to it"))
+                format!("check the endpoint in `coven show-cloud {cloud}`, and the way to it.")
             }
-            ErrorKind::Transient => own("check the cloud's health. coven keeps trying"),
+            ErrorKind::Transient => "check the cloud's health. coven keeps trying.".into(),
             ErrorKind::Faulty => {
-                own("read `coven debug-log --replay`, and tell the plugin's author")
+                "read `coven debug-log --replay`, and tell the plugin's author.".into()
             }
-            ErrorKind::Denied => own("allow the request, on the cloud or in the plugin's manifest"),
+            ErrorKind::Denied => {
+                "allow the request, on the cloud or in the plugin's manifest.".into()
+            }
             ErrorKind::Invalid | ErrorKind::Unsupported => {
-                own("check the constraints, base, placement and model config") + &asks
+                format!("check the constraints, base, placement and model config.{asks}")
             }
         }
     }
