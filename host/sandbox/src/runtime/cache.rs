@@ -15,7 +15,7 @@ use std::{
 use coven_model::Digest;
 use ring::{hmac, rand::SystemRandom};
 use tempfile::NamedTempFile;
-use wasmtime::{Engine, component::Component};
+use wasmtime::{Engine, InstanceAllocationStrategy, component::Component};
 
 const KEY_FILE: &str = "key";
 
@@ -58,15 +58,26 @@ impl Cache {
             return Ok(cached);
         }
 
-        let compiled = Component::from_binary(engine, source)?;
-        // Code that is mapped from its file takes memory only for the pages that run.
-        let stored = self.write(&name, &compiled).and_then(|()| self.read(engine, &name));
-        let component = stored.unwrap_or_else(move |error| {
-            tracing::warn!("cannot keep a compiled plugin in {:?}: {error:#}", self.dir);
-            compiled
-        });
+        let component = self.compile(engine, &name, source);
         release_free_memory();
-        Ok(component)
+        component
+    }
+
+    fn compile(&self, engine: &Engine, name: &str, source: &[u8]) -> wasmtime::Result<Component> {
+        // An engine keeps its compiler's buffers for as long as it lives.
+        let mut config = engine.config().clone();
+        config.allocation_strategy(InstanceAllocationStrategy::OnDemand);
+        let code = Engine::new(&config)?.precompile_component(source)?;
+
+        // Code that is mapped from its file takes memory only for the pages that run.
+        self.write(name, &code).and_then(|()| self.read(engine, name)).or_else(|error| {
+            tracing::warn!("cannot keep a compiled plugin in {:?}: {error:#}", self.dir);
+            // SAFETY: the code was compiled just above.
+            #[expect(unsafe_code)]
+            unsafe {
+                Component::deserialize(engine, &code)
+            }
+        })
     }
 
     fn read(&self, engine: &Engine, name: &str) -> wasmtime::Result<Component> {
@@ -75,7 +86,7 @@ impl Cache {
         if self.tag(name, &code)?.as_ref() != fs::read(path.with_extension("tag"))? {
             wasmtime::bail!("this host did not compile {name}");
         }
-        // SAFETY: the tag shows that this file holds what `write` serialized. Only this user can
+        // SAFETY: the tag shows that this file holds what this host compiled. Only this user can
         // open it, and `write` replaces files rather than changing them.
         #[expect(unsafe_code)]
         unsafe {
@@ -83,11 +94,11 @@ impl Cache {
         }
     }
 
-    fn write(&self, name: &str, component: &Component) -> wasmtime::Result<()> {
+    fn write(&self, name: &str, code: &[u8]) -> wasmtime::Result<()> {
         self.prune()?;
-        let (path, code) = (self.dir.join(name), component.serialize()?);
-        self.staged(self.tag(name, &code[..])?.as_ref())?.persist(path.with_extension("tag"))?;
-        self.staged(&code)?.persist(path.with_extension("code"))?;
+        let path = self.dir.join(name);
+        self.staged(self.tag(name, code)?.as_ref())?.persist(path.with_extension("tag"))?;
+        self.staged(code)?.persist(path.with_extension("code"))?;
         Ok(())
     }
 

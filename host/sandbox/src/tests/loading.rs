@@ -106,3 +106,10 @@ async fn an_ability_that_is_not_exported_is_unsupported() {
     // Spawning also proves that a call can move between threads.
     tokio::spawn(async move { provider.check().await }).await.unwrap().unwrap();
 }
+
+#[tokio::test]
+async fn a_plugin_runs_even_if_its_code_cannot_be_kept() {
+    let rig = Rig::new("");
+    fs::remove_dir(rig.cache.path()).unwrap();
+    assert_eq!(rig.act(&rig.offline(), Act::CountCalls, "").await.unwrap(), "1");
+}
