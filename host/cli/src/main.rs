@@ -1,6 +1,7 @@
 //! The `coven` command.
 
 mod arguments;
+mod clouds;
 mod commands;
 mod error;
 mod files;

@@ -7,7 +7,8 @@ use coven_model::{
     cloud::{Cloud, Credential},
     log,
     manifest::Manifest,
-    registry::{Claim, CredentialId},
+    model_config::PluginOptions,
+    registry::{Claim, CredentialId, Registry},
 };
 use coven_sandbox::{Connection, Level, Plugin, Provider, Scope};
 use parking_lot::Mutex;
@@ -41,6 +42,28 @@ pub struct Access {
 }
 
 impl Controller {
+    /// The clouds that the plugins define in full, and so need no adding.
+    pub fn known_clouds(&self) -> BTreeMap<CloudName, Cloud> {
+        let whole = |plugin: Plugin| {
+            let mut clouds = plugin.manifest().clouds();
+            clouds.retain(|_, cloud| plugin.manifest().check_cloud(cloud).is_ok());
+            clouds
+        };
+        self.plugins.all().into_iter().flat_map(whole).collect()
+    }
+
+    /// A copy of the registry that has this cloud, if it was added or a plugin knows it.
+    pub fn registry_with(&self, cloud: &CloudName) -> Registry {
+        let mut registry = Registry::clone(&self.registry.read());
+        registry.adopt_cloud(cloud, self.known_clouds().remove(cloud));
+        registry
+    }
+
+    /// The model options of every plugin.
+    pub fn all_options(&self) -> PluginOptions {
+        self.plugins.all().iter().flat_map(|plugin| plugin.manifest().config.clone()).collect()
+    }
+
     pub fn plugin_for(&self, cloud: &CloudName) -> Result<Plugin, Refusal> {
         self.plugins.get(&self.registry.read().cloud(cloud)?.kind)
     }

@@ -24,6 +24,7 @@ pub struct Controller {
     pub blobs: Blobs,
     pub plugins: Plugins,
     pub connections: Connections,
+    pub listen: SocketAddr,
     dir: DataDir,
     store: Store,
     models: RwLock<BTreeMap<ModelUuid, Arc<LiveModel>>>,
@@ -52,6 +53,7 @@ impl Controller {
             blobs: dir.open_blobs()?,
             plugins: Plugins::load(dir.compile_cache(), own_api, builtins)?,
             connections: Connections::default(),
+            listen,
             dir,
             store,
             models: RwLock::default(),
@@ -95,15 +97,22 @@ impl Controller {
         if let Ok(live) = self.model(uuid) {
             return Ok(live);
         }
-        let mut registry = Registry::clone(&self.registry.read());
+        let named = new.cloud.clone();
+        let cloud = named.unwrap_or_else(|| self.registry.read().info.default_cloud.clone());
+        let mut registry = self.registry_with(&cloud);
         let claim = registry.claim_for(user, &new)?;
         registry.add_claim(uuid, claim.clone())?;
-        let plugin = self.plugin_for(&claim.cloud)?;
+        let plugin = self.plugins.get(&registry.cloud(&claim.cloud)?.kind)?;
         plugin.manifest().check_constraints(&new.constraints)?;
         let options = &plugin.manifest().config;
         let model = registry.draft_model(uuid, &claim, new, options, Timestamp::now())?;
         let model = owner::create(&self.store, Key::Model(uuid), model).await?;
-        self.registry.change(move |registry| registry.add_claim(uuid, claim)).await?;
+        let known = self.known_clouds().remove(&cloud);
+        let claimed = self.registry.change(move |registry| {
+            registry.adopt_cloud(&cloud, known);
+            registry.add_claim(uuid, claim)
+        });
+        claimed.await?;
         Ok(self.run_model(model))
     }
 

@@ -15,6 +15,7 @@ mod owner;
 mod plugins;
 mod random;
 mod setup;
+mod trial;
 
 use std::path::Path;
 

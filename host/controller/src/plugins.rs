@@ -25,6 +25,10 @@ impl Plugins {
         builtins.iter().map(load).collect::<Result<_, _>>().map(Self)
     }
 
+    pub fn all(&self) -> Vec<Plugin> {
+        self.0.values().cloned().collect()
+    }
+
     pub fn get(&self, kind: &CloudType) -> Result<Plugin, Refusal> {
         self.0.get(kind).cloned().ok_or_else(|| {
             Refusal::not_found(format!("a plugin for clouds of type \"{kind}\""))

@@ -2,6 +2,7 @@
 //!
 //! Authors write it as `plugin.toml`. `docs/manifest.md` describes each key.
 
+mod admit;
 mod auth;
 mod clouds;
 mod hosts;

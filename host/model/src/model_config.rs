@@ -92,7 +92,11 @@ fn require(holds: bool, otherwise: String) -> Result<(), Refusal> {
     holds.then_some(()).ok_or_else(|| Refusal::invalid(otherwise))
 }
 
-fn unknown(key: &str, plugin: &PluginOptions) -> Refusal {
+pub fn is_known(key: &str, plugin: &PluginOptions) -> bool {
+    plugin.contains_key(key) || KEYS.iter().any(|known| known.name == key)
+}
+
+pub(crate) fn unknown(key: &str, plugin: &PluginOptions) -> Refusal {
     let known = KEYS.iter().map(|key| key.name).chain(plugin.keys().map(String::as_str));
     Refusal::invalid(format!("unknown model option {key:?}"))
         .hint("`coven model-config` lists the options")
@@ -138,7 +142,7 @@ impl ModelConfig {
         own: Settings,
         plugin: &PluginOptions,
     ) -> Result<Self, Refusal> {
-        inherited.retain(|key, _| plugin.contains_key(key) || KEYS.iter().any(|k| k.name == key));
+        inherited.retain(|key, _| is_known(key, plugin));
         for (key, text) in inherited.iter().chain(&own) {
             parse(key, text, plugin)?;
         }

@@ -169,6 +169,13 @@ impl<K: Ord + Clone, V: Clone> Table<K, V> {
         self.rows.insert(key, Arc::new(value));
     }
 
+    pub fn retain(&mut self, keep: impl Fn(&K, &V) -> bool) {
+        let unwanted = self.iter().filter(|(key, value)| !keep(key, value));
+        for key in unwanted.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.remove(&key);
+        }
+    }
+
     pub fn remove(&mut self, key: &K) -> Option<Arc<V>> {
         let value = self.rows.remove(key)?;
         self.touched.insert(key.clone());

@@ -1,9 +1,11 @@
 //! Every call that a user can make.
 
+mod clouds;
 mod controller;
 mod model;
 mod status;
 
+pub use clouds::*;
 pub use controller::*;
 pub use model::*;
 pub use status::*;

@@ -1,5 +1,7 @@
 //! The commands. Each is a struct of its arguments, with its help, an example and a `run`.
 
+mod add_cloud;
+mod add_credential;
 mod add_machine;
 mod add_model;
 mod applications;
@@ -103,6 +105,13 @@ commands! {
     debug_log::DebugLog,
 
     // Clouds, credentials and plugins
+    add_cloud::AddCloud,
+    add_cloud::UpdateCloud,
+    add_cloud::RemoveCloud,
+    add_credential::AddCredential,
+    add_credential::UpdateCredential,
+    add_credential::SetCredential,
+    add_credential::RemoveCredential,
     plugin::Plugin,
 
     // The rest

@@ -2,7 +2,9 @@
 
 mod agents;
 mod blobs;
+mod clouds;
 mod controller;
+mod credentials;
 mod model;
 mod routes;
 mod tls;
@@ -50,6 +52,7 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, Refusal> {
 
 fn router(controller: Arc<Controller>) -> Router {
     let calls = Routes::default().with(controller::routes).with(model::routes);
+    let calls = calls.with(clouds::routes).with(credentials::routes);
     let unknown = || async {
         Failure(
             Refusal::unsupported("the controller has no such call")

@@ -12,8 +12,9 @@ use axum::{
 };
 use coven_api::{Call, MAX_REQUEST, ModelCall, REQUEST_ID};
 use coven_model::{
-    Refusal, RefusalKind, RequestId, Secret, UserName,
+    CloudName, Refusal, RefusalKind, RequestId, Secret, UserName,
     commands::{Command, Context},
+    registry::Registry,
     text,
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -56,6 +57,31 @@ pub struct Caller {
     pub controller: Arc<Controller>,
     pub user: UserName,
     pub id: RequestId,
+}
+
+impl Caller {
+    /// Makes a change to the registry, once however often the request is sent.
+    pub async fn change<R, F>(&self, change: F) -> Result<R, Refusal>
+    where
+        R: Serialize + DeserializeOwned + Send + 'static,
+        F: FnOnce(&mut Registry) -> Result<R, Refusal> + Send + 'static,
+    {
+        self.controller.registry.once(self.id, |registry, _| change(registry)).await
+    }
+
+    /// Like [`Self::change`], for a cloud that only its plugin may have defined so far.
+    pub async fn change_cloud<R, F>(&self, cloud: CloudName, change: F) -> Result<R, Refusal>
+    where
+        R: Serialize + DeserializeOwned + Send + 'static,
+        F: FnOnce(&mut Registry) -> Result<R, Refusal> + Send + 'static,
+    {
+        let known = self.controller.known_clouds().remove(&cloud);
+        let adopting = move |registry: &mut Registry| {
+            registry.adopt_cloud(&cloud, known);
+            change(registry)
+        };
+        self.change(adopting).await
+    }
 }
 
 impl FromRequestParts<Arc<Controller>> for Caller {

@@ -1,10 +1,15 @@
 //! The records that belong to the controller as a whole: users, clouds, credentials, and each
 //! model's claim on them.
 
+mod clouds;
+mod credentials;
+mod defaults;
 mod models;
 
 use std::fmt;
 
+pub use credentials::{Candidate, CredentialSet, Preference};
+pub use defaults::{Layers, RegionValue, SetModelDefaults};
 pub use models::{Claim, NewModel};
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +66,12 @@ records! {
         pub users: Table<UserName, User>,
         pub clouds: Table<CloudName, Cloud>,
         pub credentials: Table<CredentialId, Credential>,
+        pub enrolling: Table<CredentialId, Candidate>,
+        pub preferences: Table<(CloudName, UserName), Preference>,
+        /// Model defaults for a cloud or a region, which outlast an update of its definition.
+        pub defaults: Table<(CloudName, Option<String>), Settings>,
+        /// For the clouds whose machines know the controller by other addresses than its own.
+        pub advertised: Table<CloudName, Vec<String>>,
         pub models: Table<ModelUuid, Claim>,
         /// The blob of the agent for each architecture.
         pub agents: Table<Arch, Digest>,
@@ -76,6 +87,10 @@ impl Registry {
             users: Table::default(),
             clouds: Table::default(),
             credentials: Table::default(),
+            enrolling: Table::default(),
+            preferences: Table::default(),
+            defaults: Table::default(),
+            advertised: Table::default(),
             models: Table::default(),
             agents: Table::default(),
             receipts: Receipts::default(),
@@ -105,7 +120,7 @@ impl Registry {
     }
 
     /// Where the machines of a cloud are told to find the controller.
-    pub fn addresses_for(&self, _cloud: &CloudName) -> Vec<String> {
-        self.info.addresses.clone()
+    pub fn addresses_for(&self, cloud: &CloudName) -> Vec<String> {
+        self.advertised_to(cloud).to_vec()
     }
 }

@@ -66,8 +66,8 @@ impl Registry {
             }
             (name, region) => (name.as_ref().unwrap_or(&info.default_cloud), region),
         };
-        let default_region = info.default_region.as_deref().filter(|_| *name == info.default_cloud);
-        let region = self.cloud(name)?.region(region.or(default_region))?;
+        let default_region = self.default_region(name, owner);
+        let region = self.cloud(name)?.region(region.or(default_region.as_deref()))?;
         Ok(Claim {
             name: new.name.clone(),
             owner: owner.clone(),
@@ -77,13 +77,14 @@ impl Registry {
         })
     }
 
-    fn choose_credential(
+    /// The credential of that name, or else the user's default or only one for the cloud.
+    pub fn choose_credential(
         &self,
         cloud: &CloudName,
         owner: &UserName,
         name: Option<&CredentialName>,
     ) -> Result<Option<CredentialId>, Refusal> {
-        if let Some(name) = name {
+        if let Some(name) = name.or(self.preference(cloud, owner).credential.as_ref()) {
             let id =
                 CredentialId { cloud: cloud.clone(), owner: owner.clone(), name: name.clone() };
             return self.credential(&id).map(|_| Some(id.clone()));
@@ -113,12 +114,7 @@ impl Registry {
         plugin: &PluginOptions,
         now: Timestamp,
     ) -> Result<Model, Refusal> {
-        let cloud = self.cloud(&claim.cloud)?;
-        let mut inherited = self.info.model_defaults.clone();
-        inherited.extend(cloud.config.clone());
-        if let Some(region) = cloud.region(claim.region.as_deref())? {
-            inherited.extend(region.config.clone());
-        }
+        let inherited = self.inherited(&claim.cloud, claim.region.as_deref())?;
         Ok(Model::new(ModelInfo {
             uuid,
             controller: self.info.uuid,

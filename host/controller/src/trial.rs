@@ -1,0 +1,132 @@
+//! Tries a cloud's definition and a credential on the cloud, before either is kept.
+
+use std::{sync::Arc, time::Duration};
+
+use coven_model::{
+    CloudName, ModelUuid, Refusal,
+    cloud::{Cloud, Credential},
+    config::Settings,
+    provider::{CloudError, ErrorKind, Owner},
+    registry::{Candidate, CredentialId, Registry},
+};
+use coven_sandbox::{ClientIdentity, Plugin, Provider, Scope};
+
+use crate::{controller::Controller, live_model::LiveModel};
+
+/// How long someone at a terminal is kept waiting for one answer from a cloud.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// What may stand against a change.
+pub enum Objection {
+    Failed(CloudError),
+    /// The cloud answers, but as another account or another cloud would.
+    Elsewhere {
+        instances: usize,
+    },
+}
+
+impl Objection {
+    pub fn is_rejection(&self) -> bool {
+        matches!(self, Self::Failed(error) if error.kind == ErrorKind::Unauthorized)
+    }
+
+    pub fn into_refusal(self) -> Refusal {
+        match self {
+            Self::Failed(error) if error.kind == ErrorKind::Unauthorized => {
+                Refusal { hint: error.hint, ..Refusal::invalid(error.message) }
+                    .at("the cloud rejects it")
+            }
+            Self::Failed(error) => Refusal::from(error).at("it could not be tried on the cloud"),
+            Self::Elsewhere { instances } => Refusal::conflict(format!(
+                "with it, the cloud shows none of the model's instances ({instances} expected)"
+            ))
+            .hint("it may lead to another account or project"),
+        }
+    }
+}
+
+pub struct Trial<'a> {
+    pub registry: &'a Registry,
+    pub plugin: &'a Plugin,
+    pub name: &'a CloudName,
+    pub credential: &'a Credential,
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, CloudError>>) -> Result<T, CloudError> {
+    let silent = || format!("there was no answer in {} s", PATIENCE.as_secs());
+    let answer = tokio::time::timeout(PATIENCE, call).await;
+    answer.unwrap_or_else(|_| Err(CloudError::new(ErrorKind::Unreachable, silent())))
+}
+
+impl Trial<'_> {
+    fn connect(
+        &self,
+        cloud: &Cloud,
+        region: Option<&str>,
+        model: ModelUuid,
+        config: Settings,
+    ) -> Result<Provider, Refusal> {
+        let connection = self.plugin.connect(cloud, region, self.credential)?;
+        let controller = self.registry.info.uuid;
+        Ok(connection.provider(Scope { controller, model, config, log: Arc::new(|_, _| {}) }))
+    }
+
+    /// The cloud as a new model in this region would see it.
+    pub fn provider(&self, region: Option<&str>) -> Result<Provider, Refusal> {
+        // What was admitted may be of an auth type that is good only for enrolling.
+        let cloud = Cloud { auth_types: Vec::new(), ..self.registry.cloud(self.name)?.clone() };
+        let config = self.registry.inherited(self.name, region)?;
+        self.connect(&cloud, region, ModelUuid(uuid::Uuid::nil()), config)
+    }
+
+    pub async fn alone(&self, region: Option<&str>) -> Result<Option<Objection>, Refusal> {
+        Ok(in_time(self.provider(region)?.check()).await.err().map(Objection::Failed))
+    }
+
+    /// A model that lost sight of its instances could neither watch them nor remove them.
+    pub async fn for_model(&self, live: &LiveModel) -> Result<Option<Objection>, Refusal> {
+        let (model, claim) = (live.state.read(), self.registry.claim(live.uuid)?);
+        let config = model.info.config.for_plugin(&self.plugin.manifest().config);
+        let cloud = self.registry.cloud(self.name)?;
+        let provider = self.connect(cloud, claim.region.as_deref(), live.uuid, config)?;
+        let instances = {
+            let absent = &live.observed.borrow().absent;
+            let known = model.machines.values().filter_map(|machine| machine.instance.as_ref());
+            known.filter(|instance| !absent.contains_key(&instance.key)).count()
+        };
+        let sees_them = async {
+            provider.check().await?;
+            if instances == 0 {
+                return Ok(true);
+            }
+            let fleets = provider.instances(Owner::Model).await?;
+            Ok(fleets.iter().any(|fleet| !fleet.instances.is_empty()))
+        };
+        Ok(match in_time(sees_them).await {
+            Ok(seen) => (!seen).then_some(Objection::Elsewhere { instances }),
+            Err(error) => Some(Objection::Failed(error)),
+        })
+    }
+
+    /// Trades the credential for a certificate. A repeat offers the same one, so it succeeds even
+    /// if the cloud's first answer was lost.
+    pub async fn enrol(
+        &self,
+        controller: &Controller,
+        id: CredentialId,
+        region: Option<&str>,
+    ) -> Result<Credential, Refusal> {
+        let provider = self.provider(region)?;
+        let ClientIdentity { certificate, key } =
+            ClientIdentity::generate(&format!("coven-{}", self.registry.info.uuid))?;
+        let stored = controller.registry.change(move |registry| {
+            let candidate = registry.enrolling.get(&id).cloned();
+            let candidate = candidate.unwrap_or(Candidate { certificate, key });
+            registry.enrolling.insert(id, candidate.clone());
+            Ok(candidate)
+        });
+        let Candidate { certificate, key } = stored.await?;
+        let access = in_time(provider.enrol(&ClientIdentity { certificate, key }, false)).await;
+        Ok(access.map_err(|error| Objection::Failed(error).into_refusal())?.credential)
+    }
+}
