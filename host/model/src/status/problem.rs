@@ -82,7 +82,7 @@ impl Retry {
             times => format!("failed {times} times"),
         };
         match self.next.map(|at| at.duration_since(now)) {
-            None => format!("{failed}, and will not be tried again unasked"),
+            None => format!("{failed}, and is not retried"),
             Some(wait) if wait.as_secs() < 1 => format!("{failed}, trying again now"),
             Some(wait) => format!("{failed}, next try in {}", words::span(wait)),
         }
