@@ -1,0 +1,73 @@
+# `make demo` and `make test` need neither root nor anything outside this directory.
+
+CARGO ?= cargo
+PYTHON ?= python3
+VENV ?= target/venv
+HOST := $(shell rustc -vV | sed -n 's/^host: //p')
+
+# Both binaries are copied to machines with older C libraries, so they are linked statically.
+RELEASE := RUSTFLAGS="-C target-feature=+crt-static" $(CARGO) build --locked --release --target $(HOST)
+
+# Building and testing the same packages keeps their features the same, so nothing is built twice.
+TESTED := --locked --workspace --exclude coven-bench
+
+PYTEST := $(VENV)/bin/pytest -q -n 3 --dist loadgroup --durations 5 $(PYTEST_FLAGS)
+SHELL_SCRIPTS = $(shell git ls-files -z | xargs -0 grep -IlE -m1 '^\#!.*\b(ba)?sh$$' | grep -vE '\.(md|py|rs)$$')
+
+.PHONY: build debug charms demo test test-rust test-e2e test-clouds bench lint fmt wasm-rustc
+.NOTPARALLEL:
+
+build: wasm-rustc
+	$(RELEASE) -p coven -p coven-agent
+	install -D -t target/release target/$(HOST)/release/coven target/$(HOST)/release/coven-agent
+
+debug: wasm-rustc
+	$(CARGO) build $(TESTED) --all-targets
+
+charms: $(VENV)/.test
+	$(VENV)/bin/python examples/charms/pack.py target/charms
+
+demo: build charms
+	scripts/demo target/release/coven target/charms
+
+test: test-rust test-e2e
+
+test-rust: debug
+	$(CARGO) test $(TESTED)
+
+test-e2e: debug $(VENV)/.test
+	$(PYTEST) tests/e2e
+
+# Needs the packages in tests/clouds/packages.txt. The tests that make networks need root.
+test-clouds: debug $(VENV)/.clouds
+	$(PYTEST) tests/clouds
+
+bench: build charms
+	$(RELEASE) -p coven -p coven-agent -p coven-bench --bin coven-bench
+	COVEN_BIN=target/release PYTHONPATH=tests $(VENV)/bin/python -m bench.run \
+		target/$(HOST)/release/coven-bench target/charms target/bench.json
+
+lint: wasm-rustc $(VENV)/.clouds
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	shellcheck $(SHELL_SCRIPTS)
+
+fmt: $(VENV)/.test
+	$(CARGO) fmt --all
+	$(VENV)/bin/ruff format
+
+# Finds or installs a compiler for the plugins.
+wasm-rustc:
+	@scripts/wasm-rustc >/dev/null
+
+$(VENV)/.test: tests/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+$(VENV)/.clouds: tests/requirements-clouds.txt $(VENV)/.test
+	$(VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
