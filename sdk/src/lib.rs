@@ -34,6 +34,8 @@
 mod allocator;
 mod attributes;
 mod base;
+#[cfg(any(target_arch = "wasm32", test))]
+mod compare;
 mod error;
 mod export;
 mod fleet;
@@ -60,7 +62,7 @@ pub use fleet::{Fleet, Fleets, Owner, mark};
 pub use hardware::{Arch, Hardware, Offer, cheapest};
 pub use host::cached;
 pub use paging::{Page, paged};
-pub use provider::{Access, Enrolment, Firewall, Provider, Rule};
+pub use provider::{Access, Enrolment, Firewall, MODEL_GROUP, Provider, Rule};
 pub use request::{Request, escape};
 pub use response::Response;
 pub use serde_json::{self, json};

@@ -34,6 +34,9 @@ pub trait Provider: Sized {
     }
 }
 
+/// The firewall group that all of a model's instances are in.
+pub const MODEL_GROUP: &str = "model";
+
 /// Lets traffic in.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {
@@ -51,7 +54,7 @@ pub struct Rule {
 pub trait Firewall: Provider {
     /// Makes a group hold exactly these rules and instances; with neither, it is removed.
     ///
-    /// The group `model` admits its own members, and instances are in it from their start, so its
+    /// [`MODEL_GROUP`] admits its own members, and instances are in it from their start, so its
     /// `ids` are empty. Each exposed application has one more.
     fn set_ingress(&self, group: &str, ids: &[String], rules: &[Rule]) -> Result<Progress>;
 }

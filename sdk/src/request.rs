@@ -155,7 +155,13 @@ impl Request {
 
     /// Sends the request, and turns any status but 2xx into [`Response::error`].
     pub fn call(self) -> Result<Response> {
-        self.send()?.success()
+        self.call_with(Response::error)
+    }
+
+    /// The same, with your own reading of the cloud's errors.
+    pub fn call_with(self, error: impl FnOnce(&Response) -> Error) -> Result<Response> {
+        let reply = self.send()?;
+        if reply.is_success() { Ok(reply) } else { Err(error(&reply)) }
     }
 
     /// The URL's path, still escaped.

@@ -35,6 +35,11 @@ impl Target {
             (mark::KEY, key),
         ]
     }
+
+    /// A name for one of the model's firewall groups that no other model's has.
+    pub fn group_name(&self, group: &str) -> String {
+        format!("coven-{}-{group}", self.model_uuid)
+    }
 }
 
 /// No call waits for slow work: the controller shows the text and calls again.
@@ -44,6 +49,25 @@ pub enum Progress {
     Working(String),
     /// Nothing is left to do.
     Done,
+}
+
+impl Progress {
+    /// Where work on `total` things stands when a call has done at most `batch` of them.
+    /// Long work goes in batches because the host limits a call's requests and its time.
+    ///
+    /// ```
+    /// use coven_sdk::Progress;
+    ///
+    /// assert_eq!(Progress::after_batch("deleting", 50, 50), Progress::Done);
+    /// let working = Progress::Working("deleting, 2 to go".into());
+    /// assert_eq!(Progress::after_batch("deleting", 52, 50), working);
+    /// ```
+    pub fn after_batch(doing: &str, total: usize, batch: usize) -> Self {
+        match total.saturating_sub(batch) {
+            0 => Self::Done,
+            left => Self::Working(format!("{doing}, {left} to go")),
+        }
+    }
 }
 
 /// A network in a zone.

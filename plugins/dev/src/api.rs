@@ -76,8 +76,7 @@ impl<'a> Machine<'a> {
 
 /// Sends a request, and turns a refusal into the kind of error that the controller can act on.
 pub fn call(request: Request) -> Result<Response> {
-    let response = request.send()?;
-    if response.is_success() { Ok(response) } else { Err(refusal(&response)) }
+    request.call_with(refusal)
 }
 
 fn refusal(response: &Response) -> Error {

@@ -64,7 +64,9 @@ impl Provider for Cloud {
     fn stop(&self, keys: &[String], keep: &[String]) -> Result<Progress> {
         let unwanted =
             |machine: &Machine| keys.contains(&machine.key) && !keep.contains(&machine.id);
-        self.change("deleting", unwanted, |id| self.request("DELETE", "machines").segment(id))
+        self.change("deleting machines", unwanted, |id| {
+            self.request("DELETE", "machines").segment(id)
+        })
     }
 
     fn boot_log(&self, id: &str) -> Result<String> {
@@ -73,7 +75,7 @@ impl Provider for Cloud {
 
     fn adopt(&self) -> Result<Progress> {
         let foreign = |machine: &Machine| machine.marks.controller != self.target.controller_uuid;
-        self.change("marking", foreign, |id| {
+        self.change("marking machines", foreign, |id| {
             self.request("PATCH", "machines").segment(id).path("marks").json(&self.marks())
         })
     }
@@ -112,9 +114,6 @@ impl Cloud {
                 _ => {}
             }
         }
-        Ok(match machines.len().saturating_sub(BATCH) {
-            0 => Progress::Done,
-            left => Progress::Working(format!("{doing} machines, {left} to go")),
-        })
+        Ok(Progress::after_batch(doing, machines.len(), BATCH))
     }
 }

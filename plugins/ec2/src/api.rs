@@ -51,8 +51,7 @@ impl<'a> Action<'a> {
     }
 
     pub fn call(self) -> Result<Response> {
-        let reply = Request::post(self.endpoint).path("").form(self.fields).send()?;
-        if reply.is_success() { Ok(reply) } else { Err(error(&reply)) }
+        Request::post(self.endpoint).path("").form(self.fields).call_with(error)
     }
 
     /// Reads each item of the list called `set`, on every page.

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use coven_sdk::xml::{Element, Node};
-use coven_sdk::{Error, Owner, Progress, Result, Rule, State, mark};
+use coven_sdk::{Error, MODEL_GROUP, Owner, Progress, Result, Rule, State, mark};
 
 use crate::{Ec2, api};
 
-const MODEL_GROUP: &str = "model";
 const EVERY_PROTOCOL: &str = "-1";
 /// The most instances that one call changes, so that it ends well within the sandbox's limits.
 const BATCH: usize = 50;
@@ -71,12 +70,8 @@ impl Group {
 }
 
 impl Ec2 {
-    fn group_name(&self, group: &str) -> String {
-        format!("coven-{}-{group}", self.target.model_uuid)
-    }
-
     fn group(&self, vpc: &str, group: &str) -> Result<Option<Group>> {
-        let name = self.group_name(group);
+        let name = self.target.group_name(group);
         let action = self.action("DescribeSecurityGroups").filter("vpc-id", [vpc]);
         let found = action.filter("group-name", [&name]).items("securityGroupInfo", Group::read)?;
         Ok(found.into_iter().find(|group| group.name == name))
@@ -87,7 +82,7 @@ impl Ec2 {
         let id = |group: &String| match self.group(vpc, group)? {
             Some(found) => Ok(found.id),
             None => {
-                let name = self.group_name(group);
+                let name = self.target.group_name(group);
                 Err(Error::transient(format!("VPC {vpc} has no security group {name} yet")))
             }
         };
@@ -128,7 +123,7 @@ impl Ec2 {
     }
 
     fn create_group(&self, vpc: &str, group: &str) -> Result<Group> {
-        let name = self.group_name(group);
+        let name = self.target.group_name(group);
         let reply = (self.action("CreateSecurityGroup").set("VpcId", vpc))
             .set("GroupName", &name)
             .set("GroupDescription", "Made by coven")
@@ -200,7 +195,7 @@ impl Ec2 {
         let groups = (self.action("DescribeSecurityGroups"))
             .filter(&format!("tag:{}", mark::MODEL), [&self.target.model_uuid])
             .items("securityGroupInfo", Group::read)?;
-        let prefix = self.group_name("");
+        let prefix = self.target.group_name("");
         let mut progress = Progress::Done;
         for group in groups.iter().filter(|group| group.name.starts_with(&prefix)) {
             if let working @ Progress::Working(_) = self.delete_group(group)? {

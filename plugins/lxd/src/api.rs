@@ -181,12 +181,7 @@ impl Lxd {
 }
 
 pub fn call(request: Request) -> Result<Response> {
-    let reply = request.send()?;
-    if reply.is_success() {
-        Ok(reply)
-    } else {
-        Err(refusal(&reply).unwrap_or_else(|| reply.error()))
-    }
+    request.call_with(|reply| refusal(reply).unwrap_or_else(|| reply.error()))
 }
 
 pub fn read<T: DeserializeOwned>(request: Request) -> Result<T> {

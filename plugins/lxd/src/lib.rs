@@ -109,10 +109,7 @@ impl Provider for Lxd {
             }
             api::find::<IgnoredAny>(self.instance("PATCH", &record.name).json(&change))?;
         }
-        Ok(match records.len().saturating_sub(BATCH) {
-            0 => Progress::Done,
-            left => Progress::Working(format!("marking instances, {left} to go")),
-        })
+        Ok(Progress::after_batch("marking instances", records.len(), BATCH))
     }
 }
 

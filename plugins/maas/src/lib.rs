@@ -90,7 +90,7 @@ impl Provider for Maas {
         for (machine, marks) in marked.iter().take(BATCH) {
             self.annotate(&machine.system_id, &marks.key)?;
         }
-        Ok(progress("marking", marked.len()))
+        Ok(Progress::after_batch("marking machines", marked.len(), BATCH))
     }
 
     /// Releases what the model allocated and never deployed, in case its key has been lost.
@@ -116,7 +116,7 @@ impl Maas {
                 other => other?,
             }
         }
-        refusal.map_or(Ok(progress("releasing", machines.len())), Err)
+        refusal.map_or(Ok(Progress::after_batch("releasing machines", machines.len(), BATCH)), Err)
     }
 
     /// The installer's last complaint. It never changes, so one fetch serves every poll.
@@ -131,12 +131,5 @@ impl Maas {
             Ok(line.map(|line| format!("The installer said: {line}")))
         });
         verdict.ok().flatten()
-    }
-}
-
-fn progress(doing: &str, machines: usize) -> Progress {
-    match machines.saturating_sub(BATCH) {
-        0 => Progress::Done,
-        left => Progress::Working(format!("{doing} machines, {left} to go")),
     }
 }

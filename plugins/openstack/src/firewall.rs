@@ -5,13 +5,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use coven_sdk::{Error, Progress, Result, Rule, json};
+use coven_sdk::{Error, MODEL_GROUP, Progress, Result, Rule, json};
 use serde::{Deserialize, Serialize};
 
 use crate::api::{self, Call};
-use crate::{BATCH, OpenStack, batch_progress};
-
-const MODEL_GROUP: &str = "model";
+use crate::{BATCH, OpenStack};
 
 #[derive(Deserialize)]
 struct Group {
@@ -90,10 +88,6 @@ impl Group {
 }
 
 impl OpenStack {
-    fn group_name(&self, group: &str) -> String {
-        format!("coven-{}-{group}", self.target.model_uuid)
-    }
-
     /// The project's groups with a name, or all. A repeated create leaves two with one name: the
     /// one in use comes first, since the other never gets a rule.
     fn groups(&self, name: Option<&str>) -> Result<Vec<Group>> {
@@ -109,7 +103,7 @@ impl OpenStack {
 
     /// The ids of the groups that a new server starts in.
     pub(crate) fn group_ids(&self, groups: &[String]) -> Result<Vec<String>> {
-        let mut names: Vec<_> = groups.iter().map(|group| self.group_name(group)).collect();
+        let mut names: Vec<_> = groups.iter().map(|group| self.target.group_name(group)).collect();
         if self.target.config.parse("use-default-secgroup")? == Some(true) {
             names.push("default".to_owned());
         }
@@ -126,7 +120,7 @@ impl OpenStack {
         ids: &[String],
         rules: &[Rule],
     ) -> Result<Progress> {
-        let name = self.group_name(group);
+        let name = self.target.group_name(group);
         let mut found = self.groups(Some(&name))?;
         if ids.is_empty() && rules.is_empty() {
             return self.remove_groups(&found, group != MODEL_GROUP);
@@ -178,7 +172,7 @@ impl OpenStack {
                 self.catalog.network("POST", "security-group-rules").json(&rules).send()?,
             )?;
         }
-        Ok(batch_progress("removing security group rules", stale.len()))
+        Ok(Progress::after_batch("removing security group rules", stale.len(), BATCH))
     }
 
     fn set_members(&self, group: &str, servers: &[String]) -> Result<Progress> {
@@ -201,7 +195,7 @@ impl OpenStack {
             }
             request.json(&json!({"port": {"security_groups": groups}})).unless_gone()?;
         }
-        Ok(batch_progress("changing servers' security groups", ports.len()))
+        Ok(Progress::after_batch("changing servers' security groups", ports.len(), BATCH))
     }
 
     /// With `evict`, their members are taken out of them first.
@@ -218,11 +212,11 @@ impl OpenStack {
                 other => other?,
             };
         }
-        Ok(batch_progress("deleting security groups", groups.len()))
+        Ok(Progress::after_batch("deleting security groups", groups.len(), BATCH))
     }
 
     pub(crate) fn delete_model_groups(&self) -> Result<Progress> {
-        let prefix = self.group_name("");
+        let prefix = self.target.group_name("");
         let mut groups = self.groups(None)?;
         groups.retain(|group| group.name.starts_with(&prefix));
         self.remove_groups(&groups, false)

@@ -4,7 +4,7 @@ use coven_sdk::{Error, Progress, Result, json, mark};
 use serde::Deserialize;
 
 use crate::api::{self, Call};
-use crate::{BATCH, OpenStack, batch_progress};
+use crate::{BATCH, OpenStack};
 
 #[derive(Deserialize)]
 struct FloatingIp {
@@ -64,6 +64,6 @@ impl OpenStack {
         for address in addresses.iter().take(BATCH) {
             self.catalog.network("DELETE", "floatingips").segment(&address.id).unless_gone()?;
         }
-        Ok(batch_progress("releasing floating IPs", addresses.len()))
+        Ok(Progress::after_batch("releasing floating IPs", addresses.len(), BATCH))
     }
 }

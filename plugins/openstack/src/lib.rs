@@ -130,7 +130,7 @@ impl Provider for OpenStack {
             let request = self.catalog.compute("PUT", "servers").segment(&server.id).path("tags");
             request.json(&json!({"tags": tags})).unless_gone()?;
         }
-        Ok(batch_progress("tagging servers", servers.len()))
+        Ok(Progress::after_batch("tagging servers", servers.len(), BATCH))
     }
 
     fn clean_up(&self) -> Result<Progress> {
@@ -144,13 +144,5 @@ impl Provider for OpenStack {
 impl Firewall for OpenStack {
     fn set_ingress(&self, group: &str, ids: &[String], rules: &[Rule]) -> Result<Progress> {
         self.reconcile_group(group, ids, rules)
-    }
-}
-
-/// Where work on `total` things stands after one batch.
-fn batch_progress(doing: &str, total: usize) -> Progress {
-    match total.saturating_sub(BATCH) {
-        0 => Progress::Done,
-        left => Progress::Working(format!("{doing}: {left} left")),
     }
 }
