@@ -1,8 +1,8 @@
 //! An allocator for an instance that lives for one call.
 //!
-//! A long listing makes thousands of short strings. Here each costs a few instructions: it comes off
-//! the free list for its size, or else off the end of a chunk. Large blocks are the system's, so that
-//! a plugin that reads many pages reuses their memory.
+//! A long listing makes thousands of short strings. Here each costs a few instructions: it comes
+//! off the free list for its size, or else off the end of a chunk. Large blocks are the system's,
+//! so that a plugin that reads many pages reuses their memory.
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -55,8 +55,8 @@ impl Pools {
     }
 }
 
-// SAFETY: a small block is a multiple of `GRAIN` long and so aligned, which has room for a pointer. It is
-// carved once, and then is either in use or on the one list that its layout selects.
+// SAFETY: a small block is a multiple of `GRAIN` long and so aligned, which has room for a pointer.
+// It is carved once, and then is either in use or on the one list that its layout selects.
 unsafe impl GlobalAlloc for Pools {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -107,7 +107,8 @@ mod tests {
                 (unsafe { pools.alloc(layout) }, layout)
             } else {
                 let (block, layout, fill) = live.swap_remove(random.usize(..live.len()));
-                let holds = |block, size| unsafe { std::slice::from_raw_parts(block, size) } == vec![fill; size];
+                let holds =
+                    |block: *mut u8, size| (0..size).all(|i| unsafe { *block.add(i) } == fill);
                 assert!(holds(block, layout.size()));
                 if random.bool() {
                     unsafe { pools.dealloc(block, layout) };

@@ -8,7 +8,8 @@ use crate::{Error, Result};
 /// An empty value counts as unset, since that is how a user clears a config key.
 ///
 /// ```
-/// let config = coven_sdk::Attributes::from([("tags", "ssd, gpu"), ("public-ip", "true"), ("network", "")]);
+/// let pairs = [("tags", "ssd, gpu"), ("public-ip", "true"), ("network", "")];
+/// let config = coven_sdk::Attributes::from(pairs);
 /// assert_eq!(config.list("tags").collect::<Vec<_>>(), ["ssd", "gpu"]);
 /// assert_eq!(config.parse("public-ip"), Ok(Some(true)));
 /// assert_eq!(config.get("network"), None);

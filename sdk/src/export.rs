@@ -5,9 +5,9 @@
 /// coven_sdk::export!(MyCloud: Firewall + Enrolment);
 /// ```
 ///
-/// The `plugin.toml` beside the crate's `Cargo.toml` becomes the component's manifest, and the constant
-/// `MANIFEST`. In a component, a panic's message and place reach the operator. Natively nothing is
-/// exported, so one program can link several plugins.
+/// The `plugin.toml` beside the crate's `Cargo.toml` becomes the component's manifest, and the
+/// constant `MANIFEST`. In a component, a panic's message and place reach the operator. Natively
+/// nothing is exported, so one program can link several plugins.
 #[macro_export]
 macro_rules! export {
     (@ability Firewall $exports:ident) => {
@@ -18,7 +18,8 @@ macro_rules! export {
     };
     ($provider:ty $(: $first:ident $(+ $rest:ident)*)?) => {
         /// The text of `plugin.toml`.
-        pub const MANIFEST: &str = include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/plugin.toml"));
+        pub const MANIFEST: &str =
+            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/plugin.toml"));
 
         const _: fn() = || {
             fn implements<P: $crate::Provider $(+ $crate::$first $(+ $crate::$rest)*)?>() {}

@@ -63,8 +63,8 @@ pub struct Hardware {
 }
 
 impl Hardware {
-    /// Whether this is enough. A field left unset here fits any need, as does the disk of an instance
-    /// type whose root volume is sized separately.
+    /// Whether this is enough. A field left unset here fits any need, as does the disk of an
+    /// instance type whose root volume is sized separately.
     pub fn satisfies(&self, at_least: &Hardware) -> bool {
         self.arch.zip(at_least.arch).is_none_or(|(has, needs)| has == needs)
             && self.cores.is_none_or(|has| Some(has) >= at_least.cores)
@@ -94,14 +94,16 @@ pub struct Offer {
     pub cost: u64,
 }
 
-/// The cheapest type that is enough. Ties go to the least memory, then cores, then disk, then the first.
+/// The cheapest type that is enough. Ties go to the least memory, then cores, then disk, then the
+/// first.
 ///
 /// ```
 /// use coven_sdk::{Hardware, Offer, cheapest};
 ///
 /// let memory = |mib| Hardware { memory_mib: Some(mib), ..Hardware::default() };
 /// let flavors = [("large", 8192), ("tiny", 512), ("small", 2048)];
-/// let pick = |mib| cheapest(flavors, &memory(mib), |flavor| Offer { hardware: memory(flavor.1), cost: 0 });
+/// let offer = |&(_, mib): &(&str, u64)| Offer { hardware: memory(mib), cost: 0 };
+/// let pick = |mib| cheapest(flavors, &memory(mib), offer);
 /// assert_eq!(pick(1024), Some(("small", 2048)));
 /// assert_eq!(pick(9000), None);
 /// ```

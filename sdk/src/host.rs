@@ -69,7 +69,8 @@ pub fn log(level: Level, message: &str) {
     with_host(|host| host.log(level, message));
 }
 
-/// Reads from a small store private to this plugin, cloud and credential. It may forget at any time.
+/// Reads from a small store private to this plugin, cloud and credential. It may forget at any
+/// time.
 pub fn recall(key: &str) -> Option<Vec<u8>> {
     with_host(|host| host.recall(key))
 }
@@ -85,7 +86,8 @@ pub fn reveal_secret(attribute: &str) -> Result<String> {
     with_host(|host| host.reveal_secret(attribute))
 }
 
-/// Fetches something slow that seldom changes, such as a list of instance types, about once per `ttl`.
+/// Fetches something slow that seldom changes, such as a list of instance types, about once per
+/// `ttl`.
 ///
 /// Models and regions share the cache, so put in `key` all that the value depends on.
 ///

@@ -10,8 +10,9 @@
 //!   that `plugin.toml` declares.
 //! - **It never waits or retries.** It returns [`Progress::Working`], or an [`Error`] whose
 //!   [`ErrorKind`] tells the controller what to do next.
-//! - **It keeps nothing between calls.** Each call runs in a fresh instance. What must last goes in a
-//!   mark on the cloud's resource or in a [`Memo`]; what is only slow to fetch goes in [`cached`].
+//! - **It keeps nothing between calls.** Each call runs in a fresh instance. What must last goes in
+//!   a mark on the cloud's resource or in a [`Memo`]; what is only slow to fetch goes in
+//!   [`cached`].
 //!
 //! ```
 //! use coven_sdk::testing::{self, Script};

@@ -25,7 +25,8 @@ pub struct Page<T> {
 /// cloud.expect("GET /servers?page=2").json(200, json!({"names": ["b"]}));
 ///
 /// let names = paged(|next| {
-///     let page: Servers = Request::get("https://cloud.test/servers").query_if("page", next).call()?.json()?;
+///     let request = Request::get("https://cloud.test/servers").query_if("page", next);
+///     let page: Servers = request.call()?.json()?;
 ///     Ok(Page { items: page.names, next: page.next })
 /// })?;
 /// assert_eq!(names, ["a", "b"]);

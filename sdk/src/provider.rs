@@ -18,8 +18,8 @@ pub trait Provider: Sized {
     /// Every instance with the target model's mark, or its controller's. All or an error.
     fn instances(&self, of: Owner) -> Result<Vec<Fleet>>;
 
-    /// Removes all that was made for these keys, finished or not, except the instances whose ids are
-    /// in `keep`. Succeeds when there is nothing.
+    /// Removes all that was made for these keys, finished or not, except the instances whose ids
+    /// are in `keep`. Succeeds when there is nothing.
     fn stop(&self, keys: &[String], keep: &[String]) -> Result<Progress>;
 
     /// The tail of whatever the cloud knows about a boot: console, cloud-init log or events.

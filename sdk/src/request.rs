@@ -16,7 +16,8 @@ pub fn escape(text: &str) -> String {
 /// An HTTP request, which the host checks, signs and sends.
 ///
 /// ```
-/// let request = coven_sdk::Request::get("https://cloud.test/api/").path("servers").segment("a/b").query("tag", "x&y");
+/// let api = coven_sdk::Request::get("https://cloud.test/api/");
+/// let request = api.path("servers").segment("a/b").query("tag", "x&y");
 /// assert_eq!(request.url, "https://cloud.test/api/servers/a%2Fb?tag=x%26y");
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,8 +72,8 @@ impl Request {
         Self::new("DELETE", url)
     }
 
-    /// Extends the path, after exactly one slash, with text that you wrote. `""` adds only the slash.
-    /// For a name or an id, use [`segment`](Self::segment).
+    /// Extends the path, after exactly one slash, with text that you wrote. `""` adds only the
+    /// slash. For a name or an id, use [`segment`](Self::segment).
     pub fn path(mut self, literal: &str) -> Self {
         let (path, query) = self.url.split_at(self.url.find('?').unwrap_or(self.url.len()));
         self.url =
@@ -80,8 +81,8 @@ impl Request {
         self
     }
 
-    /// Extends the path with one escaped segment. A request with an empty, `.` or `..` segment would
-    /// name some other resource, and fails unsent.
+    /// Extends the path with one escaped segment. A request with an empty, `.` or `..` segment
+    /// would name some other resource, and fails unsent.
     pub fn segment(mut self, name: impl Display) -> Self {
         let name = name.to_string();
         if matches!(name.as_str(), "" | "." | "..") {

@@ -57,8 +57,8 @@ impl Response {
         if self.is_success() { Ok(self) } else { Err(self.error()) }
     }
 
-    /// The reply as an error: its kind is [`ErrorKind::of_status`], its message quotes the body, and
-    /// it honours `Retry-After`. Refine it with what you know of the cloud's errors.
+    /// The reply as an error: its kind is [`ErrorKind::of_status`], its message quotes the body,
+    /// and it honours `Retry-After`. Refine it with what you know of the cloud's errors.
     ///
     /// ```
     /// use coven_sdk::{ErrorKind, Response};

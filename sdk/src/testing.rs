@@ -7,8 +7,9 @@
 //! let cloud = Script::start();
 //! cloud.expect("POST /servers?zone=north").text(503, "try later");
 //!
-//! let request = Request::post("https://cloud.test/servers").query("zone", "north").json(&json!({"name": "a"}));
-//! assert_eq!(request.call().unwrap_err().kind, ErrorKind::Transient);
+//! let request = Request::post("https://cloud.test/servers").query("zone", "north");
+//! let error = request.json(&json!({"name": "a"})).call().unwrap_err();
+//! assert_eq!(error.kind, ErrorKind::Transient);
 //! assert_eq!(cloud.sent_json(0)["name"], "a");
 //! ```
 #![expect(clippy::panic, reason = "a panic is how a test fails")]
@@ -44,8 +45,8 @@ pub fn spec() -> Spec {
     }
 }
 
-/// This thread's host for as long as it lives. It expects requests in order, and panics at any other
-/// request, or when dropped with some still expected.
+/// This thread's host for as long as it lives. It expects requests in order, and panics at any
+/// other request, or when dropped with some still expected.
 pub struct Script {
     stage: Rc<RefCell<Stage>>,
     _installed: Installed,
@@ -72,8 +73,8 @@ impl Script {
 
     /// Expects a request like `GET /servers?tag=a`, after those already expected.
     ///
-    /// The method and the path must match. Each parameter named must be in the query or the form body,
-    /// which may have others. To check the host too, give a whole URL.
+    /// The method and the path must match. Each parameter named must be in the query or the form
+    /// body, which may have others. To check the host too, give a whole URL.
     pub fn expect(&self, request: &str) -> Expected<'_> {
         Expected { script: self, request: request.to_owned() }
     }

@@ -178,7 +178,8 @@ pub struct Spec {
     pub zone: Option<String>,
     /// The user's placement directive, such as a host name.
     pub placement: Option<String>,
-    /// The firewall groups to start in, which [`set_ingress`](crate::Firewall::set_ingress) has made.
+    /// The firewall groups to start in, which [`set_ingress`](crate::Firewall::set_ingress) has
+    /// made.
     pub groups: Vec<String>,
     /// Public keys that the user-data installs too, for a cloud that insists on having one.
     pub ssh_keys: Vec<String>,

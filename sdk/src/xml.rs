@@ -4,9 +4,11 @@
 //! use coven_sdk::Response;
 //! use coven_sdk::xml::Element;
 //!
-//! let reply = Response::new(200, "<r><set><item><id>a</id></item><item><id>b</id></item></set></r>");
+//! let body = "<r><set><item><id>a</id></item><item><id>b</id></item></set></r>";
+//! let reply = Response::new(200, body);
 //! let document = reply.xml()?;
-//! let ids: Vec<_> = document.root_element().all("set/item").filter_map(|item| item.text_at("id")).collect();
+//! let items = document.root_element().all("set/item");
+//! let ids: Vec<_> = items.filter_map(|item| item.text_at("id")).collect();
 //! assert_eq!(ids, ["a", "b"]);
 //! # Ok::<(), coven_sdk::Error>(())
 //! ```

@@ -31,8 +31,8 @@ fn build() -> Result<()> {
         println!("cargo::rerun-if-env-changed={name}");
     }
 
-    // The Cargo that runs this script holds the lock on its own target directory. One other directory
-    // serves all of its profiles, so that plugins compile once.
+    // The Cargo that runs this script holds the lock on its own target directory. One other
+    // directory serves all of its profiles, so that plugins compile once.
     let target_dir =
         root.join(variable("COVEN_PLUGIN_TARGET").unwrap_or_else(|| "target/plugins".into()));
     let names = plugin_names(root)?;

@@ -31,7 +31,8 @@ pub fn pack(root: &Path, out: &Path) -> Result<()> {
     }
     add_sdk(root, out, &project.join("sdk"))?;
 
-    // Run from the root, Cargo does not see the project's config, which forbids it any other source.
+    // Run from the root, Cargo does not see the project's config, which forbids it any other
+    // source.
     let cargo = |arguments: &[&str]| {
         let mut cargo = toolchain::cargo(root, out);
         cargo.args(arguments).arg("--manifest-path").arg(project.join("Cargo.toml"));

@@ -59,7 +59,8 @@ pub fn cargo(source: &Path, target_dir: &Path) -> Command {
 
 /// `cargo build` for [`TARGET`]. `source` must be canonical.
 ///
-/// The output names neither it nor Cargo's home, so the same source and compiler give the same bytes.
+/// The output names neither it nor Cargo's home, so the same source and compiler give the same
+/// bytes.
 pub fn cargo_build(rustc: &Path, source: &Path, target_dir: &Path) -> Command {
     let home = variable("CARGO_HOME").or_else(|| Some(env::home_dir()?.join(".cargo")));
     let remaps = [

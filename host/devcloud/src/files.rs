@@ -1,4 +1,5 @@
-//! The cloud's files. They survive a killed server, but are not synced: a dev machine is disposable.
+//! The cloud's files. They survive a killed server, but are not synced: a dev machine is
+//! disposable.
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};

@@ -1,7 +1,7 @@
 //! A machine's first process.
 //!
-//! It is a subreaper: whatever the machine starts stays its descendant, however it daemonises. So it
-//! can end them all with no cgroup, namespace or privilege.
+//! It is a subreaper: whatever the machine starts stays its descendant, however it daemonises. So
+//! it can end them all with no cgroup, namespace or privilege.
 
 use std::io::Read;
 use std::path::Path;
@@ -25,7 +25,8 @@ pub async fn run(dir: &Path) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut child_ended = signal(SignalKind::child())?;
 
-    // The server sends a byte once it has recorded this process. If it died first, nothing could find us.
+    // The server sends a byte once it has recorded this process. If it died first, nothing could
+    // find us.
     if std::io::stdin().read(&mut [0])? == 0 {
         return Ok(());
     }

@@ -32,7 +32,8 @@ const SERVER: &str = "server.json";
 
 /// Serves the cloud in `dir` until it is shut down. Returns at once if it already has a server.
 ///
-/// Each machine's init is this process's command line run again, so that must lead straight back here.
+/// Each machine's init is this process's command line run again, so that must lead straight back
+/// here.
 pub fn serve(dir: &Path) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     if let Some(machine_dir) = std::env::var_os(init::VARIABLE) {
@@ -68,7 +69,8 @@ pub fn serve(dir: &Path) -> Result<()> {
 pub fn shut_down(dir: &Path) -> Result<()> {
     let dir = &std::path::absolute(dir)?;
     if dir.exists() {
-        // The server is asked first because it can reap its children. Whatever it leaves is swept up below.
+        // The server is asked first because it can reap its children. Whatever it leaves is swept
+        // up below.
         let _ = ask_to_shut_down(dir);
         let _lock = process::wait_for("the dev cloud's server to end", || {
             if let Ok(Some(server)) = files::read_json::<Process>(&dir.join(SERVER))
@@ -103,7 +105,8 @@ fn lock(dir: &Path) -> Result<Option<File>> {
     }
 }
 
-/// Once someone has removed the cloud's files, nothing could find its processes, so they end themselves.
+/// Once someone has removed the cloud's files, nothing could find its processes, so they end
+/// themselves.
 async fn removal_of(path: &Path) {
     while path.try_exists().unwrap_or(true) {
         tokio::time::sleep(Duration::from_secs(1)).await;

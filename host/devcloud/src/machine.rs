@@ -40,7 +40,8 @@ pub struct Record {
     pub init: Option<Process>,
 }
 
-/// Reported as it was asked for. All machines share this computer, and nothing enforces their sizes.
+/// Reported as it was asked for. All machines share this computer, and nothing enforces their
+/// sizes.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Hardware {
@@ -195,7 +196,8 @@ impl Machine {
     /// Ends every process of the machine, as a power cut would.
     fn power_off(&self) -> Result<()> {
         let Some(init) = self.read(|record| record.init.clone()) else { return Ok(()) };
-        // An init that was killed leaves its processes behind, with only their environment to find them by.
+        // An init that was killed leaves its processes behind, with only their environment to find
+        // them by.
         let entry = [b"COVEN_ROOT=", self.dir.join(ROOT).as_os_str().as_bytes()].concat();
         let orphaned = !init.is_running();
         process::wait_for(

@@ -28,8 +28,8 @@ pub struct Machines<'a> {
     pub machines: Vec<Machine<'a>>,
 }
 
-/// Text that goes into an [`Instance`] is owned. The rest borrows from the reply, which keeps a long
-/// listing quick.
+/// Text that goes into an [`Instance`] is owned. The rest borrows from the reply, which keeps a
+/// long listing quick.
 #[derive(Deserialize)]
 pub struct Machine<'a> {
     pub id: String,

@@ -12,8 +12,8 @@ fn provider() -> Cloud {
 
 fn machine(id: &str, key: &str) -> Value {
     json!({
-        "id": id, "key": key, "name": null, "state": "running", "zone": "zone-a", "address": "127.1.2.3",
-        "hardware": {"arch": "amd64"},
+        "id": id, "key": key, "name": null, "state": "running", "zone": "zone-a",
+        "address": "127.1.2.3", "hardware": {"arch": "amd64"},
         "marks": {"coven-controller": target().controller_uuid, "coven-model": target().model_uuid},
     })
 }

@@ -1,4 +1,5 @@
-//! Conversions between the SDK's types and the generated ones. They move strings and never copy them.
+//! Conversions between the SDK's types and the generated ones. They move strings and never copy
+//! them.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -32,7 +33,8 @@ macro_rules! same_cases {
     };
 }
 
-same_cases!(ErrorKind, types::ErrorKind: Unauthorized, NoCapacity, Quota, Invalid, Transient, Unreachable, Denied, Unsupported);
+same_cases!(ErrorKind, types::ErrorKind:
+    Unauthorized, NoCapacity, Quota, Invalid, Transient, Unreachable, Denied, Unsupported);
 same_cases!(Arch, compute::Arch: Amd64, Arm64, Ppc64el, S390x, Riscv64);
 same_cases!(Scope, compute::Scope: Public, CloudLocal);
 same_cases!(State, compute::State: Pending, Running, Stopped, Failed, Terminating, Unknown);

@@ -49,8 +49,11 @@ fn read_manifest(directory: &Path) -> Result<Manifest, Refusal> {
     if let Some(missing) =
         ["plugin.toml", "Cargo.toml"].iter().find(|it| !directory.join(it).exists())
     {
-        return Err(Refusal::invalid(format!("there is no {missing} in {:?}", directory.display()))
-            .hint("name the directory of a plugin written in Rust, or start one with `coven plugin new NAME`"));
+        return Err(Refusal::invalid(format!(
+            "there is no {missing} in {:?}",
+            directory.display()
+        ))
+        .hint("name a Rust plugin's directory, or make one with `coven plugin new NAME`"));
     }
     let path = directory.join("plugin.toml");
     let text = fs::read_to_string(&path).map_err(cannot("read", path.display()))?;
