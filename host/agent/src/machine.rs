@@ -128,6 +128,7 @@ impl Machine {
             () = self.link.disowned() => {}
         }
         self.logs.say(Level::Info, "the machine has been removed, so the agent uninstalls itself");
+        self.authorize(&[]);
         let (layout, id) = (self.layout.clone(), self.id);
         disk::run(move || uninstall::run(&layout, id)).await
     }
@@ -140,10 +141,7 @@ impl Machine {
             let shown = self.link.view(0).await;
             let view = &shown.view;
             if keys.as_ref() != Some(&view.model.ssh_keys) {
-                let wanted = keys.insert(view.model.ssh_keys.clone());
-                if let Err(error) = ssh_keys::keep(&self.layout, wanted) {
-                    self.logs.say(Level::Error, format!("{error:#}"));
-                }
+                self.authorize(keys.insert(view.model.ssh_keys.clone()));
             }
             for name in view.units.keys().chain(&view.evicted) {
                 if !self.rested.borrow().contains_key(name) {
@@ -167,6 +165,12 @@ impl Machine {
                     });
                 }
             }
+        }
+    }
+
+    fn authorize(&self, keys: &[String]) {
+        if let Err(error) = ssh_keys::keep(&self.layout, keys) {
+            self.logs.say(Level::Error, format!("{error:#}"));
         }
     }
 

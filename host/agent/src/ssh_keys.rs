@@ -19,14 +19,17 @@ const DRAFT: &str = "authorized_keys.coven";
 
 /// Does nothing on a machine without that user's home.
 pub fn keep(layout: &Layout, keys: &[String]) -> Result<()> {
+    // User-data leaves this file, and puts the model's keys outside the block. On a machine that
+    // came without it, the same line may be how its owner gets in.
+    let adopt = layout.own("first-boot").exists();
     let path = layout.at("home/ubuntu");
-    let kept =
-        if_found(File::open(&path)).and_then(|home| home.map_or(Ok(()), |h| write(&h, keys)));
+    let kept = if_found(File::open(&path))
+        .and_then(|home| home.map_or(Ok(()), |h| write(&h, keys, adopt)));
     kept.with_context(|| format!("cannot update {}/.ssh/{NAME}", path.display()))
 }
 
 /// Follows no link, since root is writing where a user can make them.
-fn write(home: &File, keys: &[String]) -> io::Result<()> {
+fn write(home: &File, keys: &[String], adopt: bool) -> io::Result<()> {
     let owner = home.metadata()?;
     let give = |file: &File| fchown(file, Some(owner.uid()), Some(owner.gid()));
     let open = |parent: &File, name, flags| {
@@ -42,7 +45,7 @@ fn write(home: &File, keys: &[String]) -> io::Result<()> {
     if let Some(mut file) = if_found(open(&directory, NAME, OFlags::RDONLY))? {
         file.read_to_end(&mut old)?;
     }
-    let new = with_block(&old, keys);
+    let new = with_block(&old, keys, adopt);
     if new == old {
         return Ok(());
     }
@@ -54,9 +57,8 @@ fn write(home: &File, keys: &[String]) -> io::Result<()> {
     Ok(renameat(&directory, DRAFT, &directory, NAME)?)
 }
 
-/// A line outside the block that is the same as one of the keys moves into it. First boot put it
-/// there, and it must go when the model's key does.
-fn with_block(old: &[u8], keys: &[String]) -> Vec<u8> {
+/// With `adopt`, a line that is the same as one of the keys moves into the block, and goes with it.
+fn with_block(old: &[u8], keys: &[String], adopt: bool) -> Vec<u8> {
     let keys: Vec<&[u8]> = keys.iter().map(|key| key.trim().as_bytes()).collect();
     let mut lines: Vec<&[u8]> = old.split_inclusive(|byte| *byte == b'\n').collect();
     let find = |mark| lines.iter().position(|line| line.trim_ascii() == mark);
@@ -65,7 +67,8 @@ fn with_block(old: &[u8], keys: &[String]) -> Vec<u8> {
     {
         lines.drain(begin..=end);
     }
-    lines.retain(|line| ![BEGIN, END].iter().chain(&keys).any(|ours| *ours == line.trim_ascii()));
+    let is_ours = |line| [BEGIN, END].contains(&line) || (adopt && keys.contains(&line));
+    lines.retain(|line| !is_ours(line.trim_ascii()));
     if !keys.is_empty() {
         lines.extend([BEGIN].into_iter().chain(keys).chain([END]));
     }
@@ -86,7 +89,7 @@ mod tests {
         let home = tempfile::tempdir().unwrap();
         let path = home.path().join(".ssh/authorized_keys");
         let keep = |keys: &[String]| {
-            write(&File::open(&home).unwrap(), keys).unwrap();
+            write(&File::open(&home).unwrap(), keys, true).unwrap();
             let text = fs::read_to_string(&path).unwrap();
             text.lines().filter(|line| !line.starts_with('#')).collect::<Vec<_>>().join(",")
         };
@@ -99,10 +102,16 @@ mod tests {
     }
 
     #[test]
+    fn an_owners_own_key_outlasts_the_same_key_in_the_model() {
+        let during = with_block(b"a\n", &["a".into()], false);
+        assert_eq!(with_block(&during, &[], false), b"a\n");
+    }
+
+    #[test]
     fn a_link_in_the_home_is_not_followed() {
         let (home, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         std::os::unix::fs::symlink(&elsewhere, home.path().join(".ssh")).unwrap();
-        assert!(write(&File::open(&home).unwrap(), &["a".into()]).is_err());
+        assert!(write(&File::open(&home).unwrap(), &["a".into()], true).is_err());
         assert_eq!(fs::read_dir(&elsewhere).unwrap().count(), 0);
     }
 }

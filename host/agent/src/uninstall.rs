@@ -5,12 +5,11 @@ use std::{fs, process::Command};
 use anyhow::{Context, Result};
 use coven_model::MachineId;
 
-use crate::{disk, layout::Layout, ssh_keys};
+use crate::{disk, layout::Layout};
 
 const SERVICE: &str = "coven-agent.service";
 
 pub fn run(layout: &Layout, machine: MachineId) -> Result<()> {
-    ssh_keys::keep(layout, &[]).unwrap_or_else(|error| drop(crate::fail(1, format!("{error:#}"))));
     let service = layout.at("etc/systemd/system").join(SERVICE);
     let had_service = service.exists();
     disk::remove(&layout.at("etc/systemd/system/multi-user.target.wants").join(SERVICE))?;

@@ -167,7 +167,7 @@ impl Session<'_> {
         let (id, (_, serial)) = {
             let mut state = self.state.lock();
             // Some filesystems report a different size each time that they are asked.
-            facts.hardware = state.facts.hardware.clone();
+            facts.hardware = state.facts.hardware;
             if facts == *state.facts {
                 return None;
             }
