@@ -1,0 +1,5 @@
+options:
+  port:
+    type: int
+    default: 0
+    description: The TCP port to listen on. With 0, each unit picks a free one.
