@@ -16,6 +16,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import flask
 from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.core.responses import ActionResult
 from moto.core.types import Base64EncodedString
@@ -100,6 +101,11 @@ def make_user(access_key: str, secret_key: str) -> None:
     key.access_key_id, key.secret_access_key = access_key, secret_key
 
 
+def keep_raw_body() -> None:
+    """Or moto checks the signature against the form as boto3 would have escaped it."""
+    flask.request.get_data(cache=True)
+
+
 def exit_with_parent() -> None:
     sys.stdin.read()
     os._exit(0)
@@ -111,6 +117,7 @@ def main() -> None:
     make_network(network)
     make_user(access_key, secret_key)
     app = create_backend_app("ec2")
+    app.before_request(keep_raw_body)
     turn = threading.Lock()  # moto is not thread-safe.
 
     def serve(environ: Any, start_response: Any) -> list[bytes]:
