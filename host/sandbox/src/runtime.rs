@@ -2,6 +2,7 @@
 
 mod cache;
 mod clock;
+mod heap;
 
 use coven_model::manifest::Limits;
 use tokio::sync::Semaphore;

@@ -58,9 +58,7 @@ impl Cache {
             return Ok(cached);
         }
 
-        let component = self.compile(engine, &name, source);
-        release_free_memory();
-        component
+        super::heap::releasing(|| self.compile(engine, &name, source))
     }
 
     fn compile(&self, engine: &Engine, name: &str, source: &[u8]) -> wasmtime::Result<Component> {
@@ -142,18 +140,5 @@ impl Cache {
             _ = fresh.persist_noclobber(&path);
         }
         Ok(hmac::Key::new(hmac::HMAC_SHA256, &fs::read(path)?))
-    }
-}
-
-/// The compiler frees tens of megabytes, which glibc would otherwise keep.
-fn release_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        // SAFETY: this is glibc's declaration, and any argument is valid.
-        #[expect(unsafe_code)]
-        unsafe extern "C" {
-            safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
-        }
-        malloc_trim(0);
     }
 }
