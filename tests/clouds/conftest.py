@@ -6,6 +6,7 @@ import pytest
 
 from clouds.cloud import Cloud
 from clouds.marks import EVERY_CLOUD
+from harness import Client
 from harness.plugin import FAILED
 from rigs.ec2.rig import Ec2Rig
 from rigs.lxd.rig import LxdRig
@@ -67,3 +68,10 @@ def attach(request, rigs, coven, tmp_path):
 def cloud(rig, attach, controller):
     """The rig, as a cloud of the test's own controller."""
     return attach(rig, controller)
+
+
+@pytest.fixture(scope="module")
+def lab_controller():
+    """For `Unbooted` clouds, each of which has a name and models of its own."""
+    with Client() as client:
+        yield client.bootstrap()

@@ -26,6 +26,8 @@ def download() -> Json:
     """Uses lists and a cache of its own, so it needs no root and changes nothing."""
     targets = ["apt-get", "indextargets", "--format", "$(REPO_URI) $(RELEASE) $(COMPONENT)"]
     listed = subprocess.run([*targets, "Origin: Debian"], capture_output=True, check=True)
+    if not listed.stdout:
+        raise RuntimeError("apt knows no Debian archive: run `apt-get update`, on Debian")
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         (scratch / "lists" / "partial").mkdir(parents=True)
@@ -99,6 +101,9 @@ class OpenApi:
             yield f"unknown status {reply.status}"
         else:
             body = json.loads(reply.body)
+            if path_of(request) == "/1.0/operations":
+                # The file says one list, but LXD and its clients use a list for each status.
+                body["metadata"] = [item for items in body["metadata"].values() for item in items]
             yield from self._fit(
                 body, self._resolve(responses[str(reply.status)])["schema"], "reply"
             )

@@ -64,23 +64,25 @@ class LxdApi:
         return {record["name"]: record for record in listing}
 
     def instances(self, model: str) -> list[Instance]:
-        return [
-            Instance(
-                id=name,
-                key=config["user.coven-key"],
-                addresses=tuple(
-                    address["address"]
-                    for nic in (record["state"]["network"] or {}).values()
-                    for address in nic["addresses"]
-                    if address["scope"] == "global"
-                ),
-                zone=None if record["location"] == "none" else record["location"],
-                user_data=config["cloud-init.user-data"].encode(),
-                bootable=record["status"] == "Running",
-            )
-            for name, record in self.records().items()
-            if (config := record["config"] or {}).get("user.coven-model") == model
-        ]
+        found = []
+        for name, record in self.records().items():
+            if (config := record["config"]) is None:
+                # Its member is offline, and its name is all that LXD shows.
+                if f"-{model[-6:]}-" in name:
+                    found.append(Instance(name, name[-16:], (), record["location"], b"", False))
+            elif config.get("user.coven-model") == model:
+                nics = (record["state"]["network"] or {}).values()
+                addresses = [address for nic in nics for address in nic["addresses"]]
+                instance = Instance(
+                    id=name,
+                    key=config["user.coven-key"],
+                    addresses=tuple(a["address"] for a in addresses if a["scope"] == "global"),
+                    zone=None if record["location"] == "none" else record["location"],
+                    user_data=config["cloud-init.user-data"].encode(),
+                    bootable=record["status"] == "Running",
+                )
+                found.append(instance)
+        return found
 
     def first_boot_files(self, instance: str) -> dict[str, str]:
         return {}

@@ -159,7 +159,7 @@ class Lxd:
         trust, asked = self._trust_in(peer), f"{request.method} {path_of(request)}"
         call = Call(request, peer, trust.projects if trust else None)
         for route, handler in self._routes.items():
-            if match := re.fullmatch(re.escape(route).replace(r"\*", "([^/]+)"), asked):
+            if match := re.fullmatch(route.replace("*", "([^/]+)"), asked):
                 try:
                     with self.lock:
                         self._authorise(call, route, match.groups())

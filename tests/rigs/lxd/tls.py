@@ -34,7 +34,7 @@ class Identity:
     @classmethod
     def make(cls, directory: Path, name: str) -> "Identity":
         """Like LXD's own, it names its host and loopback, and not the address that is dialled."""
-        key = ec.generate_private_key(ec.SECP384R1())
+        key = ec.generate_private_key(ec.SECP256R1())
         subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"root@{name}")])
         now = datetime.datetime.now(datetime.UTC)
         day = datetime.timedelta(days=1)
@@ -45,7 +45,7 @@ class Identity:
             .not_valid_after(now + 3650 * day)
             .add_extension(x509.SubjectAlternativeName(names), critical=False)
             .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-            .sign(key, hashes.SHA384())
+            .sign(key, hashes.SHA256())
         )
         made = cls(directory / f"{name}.crt", directory / f"{name}.key")
         pem, form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL

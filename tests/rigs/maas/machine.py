@@ -11,6 +11,7 @@ Json = dict[str, Any]
 
 LEVELS = ["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"]
 _event_ids = itertools.count(1)
+_system_ids = itertools.count(0xA00000)
 
 
 class Status(enum.IntEnum):
@@ -42,7 +43,7 @@ class Machine:
     fault: str | None = None
     """What the installer will say as it fails."""
 
-    system_id: str = field(default_factory=lambda: secrets.token_hex(3))
+    system_id: str = field(default_factory=lambda: f"{next(_system_ids):x}")
     status: Status = Status.READY
     owner: str | None = None
     agent_name: str = ""
