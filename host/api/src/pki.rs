@@ -38,7 +38,7 @@ impl Identity {
     }
 
     fn self_signed(params: &CertificateParams) -> Result<Self, Refusal> {
-        let key = KeyPair::generate().map_err(failed)?;
+        let key = new_key()?;
         let certificate = params.self_signed(&key).map_err(failed)?;
         Ok(Self { certificate: certificate.pem(), key: Secret::new(key.serialize_pem()) })
     }
@@ -57,7 +57,7 @@ pub fn server(authority: &Identity) -> Result<Identity, Refusal> {
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     params.use_authority_key_identifier_extension = true;
-    let key = KeyPair::generate().map_err(failed)?;
+    let key = new_key()?;
     let signed =
         params.signed_by(&key, &Issuer::new(authority_params(), signer)).map_err(failed)?;
     Ok(Identity { certificate: signed.pem(), key: Secret::new(key.serialize_pem()) })
@@ -67,6 +67,11 @@ pub fn server(authority: &Identity) -> Result<Identity, Refusal> {
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no C++ or CMake")]
 pub fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
+}
+
+/// Every command pays for a handshake, and P-256 is several times quicker than rcgen's default.
+fn new_key() -> Result<KeyPair, Refusal> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).map_err(failed)
 }
 
 fn authority_params() -> CertificateParams {
