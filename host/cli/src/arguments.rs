@@ -81,6 +81,10 @@ pub fn settings(items: &[String], application: Option<&str>) -> Result<Settings,
     for item in items {
         match item.split_once('=') {
             Some((key, value)) => changes.extend([assignment(key, value)?]),
+            None if item != "-" && !Path::new(item).exists() => {
+                let refusal = Refusal::invalid(format!("{item:?} is neither KEY=VALUE nor a file"));
+                return Err(refusal.hint("give one option, or the path of a YAML file of options"));
+            }
             None => changes.extend(options_file(item, application)?),
         }
     }

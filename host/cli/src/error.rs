@@ -39,11 +39,15 @@ impl From<client::Error> for Error {
 
 /// For `map_err`: `cannot("read", path.display())` gives "cannot read PATH: why".
 pub fn cannot(verb: &str, what: impl Display) -> impl Fn(io::Error) -> Refusal {
-    move |error| {
-        let text = error.to_string();
-        let why = text.split(" (os error").next().unwrap_or_default();
-        Refusal::unavailable(format!("cannot {verb} {what}: {why}"))
-    }
+    move |error| Refusal::unavailable(format!("cannot {verb} {what}: {error}"))
+}
+
+/// Drops each " (os error 2)", which only repeats the words before it.
+fn without_error_numbers(message: &str) -> String {
+    let mut parts = message.split(" (os error ");
+    let first = parts.next().unwrap_or_default();
+    let rest = parts.map(|part| part.split_once(')').map_or(part, |(_, after)| after));
+    std::iter::once(first).chain(rest).collect()
 }
 
 pub fn report(error: Error) -> ExitCode {
@@ -53,7 +57,8 @@ pub fn report(error: Error) -> ExitCode {
         Error::Exit(status) => return status.into(),
     };
     let label = console::style("ERROR").for_stderr().red().bold();
-    ui::to_stderr(format_args!("{label} {}", printable(&refusal.message)));
+    let message = without_error_numbers(&refusal.message);
+    ui::to_stderr(format_args!("{label} {}", printable(&message)));
     if let Some(hint) = &refusal.hint {
         let label = console::style("hint:").for_stderr().cyan();
         ui::to_stderr(format_args!("{label} {}", printable(hint)));

@@ -1,7 +1,7 @@
 //! Explains a command line that does not parse. What Juju has and coven lacks is refused by name.
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use coven_model::Refusal;
+use coven_model::{Refusal, RefusalKind};
 
 use crate::error::Error;
 
@@ -105,6 +105,9 @@ fn usage(error: &clap::Error, command: &str) -> Error {
     let text = error.render().to_string();
     let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
     let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<Refusal>());
+    if let Some(cause) = cause.filter(|cause| cause.kind == RefusalKind::Unsupported) {
+        return cause.clone().into();
+    }
     let similar = || {
         let mut tips = text.lines().filter_map(|line| line.trim().strip_prefix("tip: "));
         tips.find(|tip| tip.contains("similar")).map(str::to_owned)

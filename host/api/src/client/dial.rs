@@ -29,6 +29,8 @@ use crate::{PING_PATH, SERVER_NAME, agent::MAX_FRAME};
 /// How long each address has before the next one joins the race.
 const HEAD_START: Duration = Duration::from_millis(100);
 
+const PING_PAUSE: Duration = Duration::from_secs(1);
+
 pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub fn body(bytes: Bytes) -> Body {
@@ -145,7 +147,7 @@ impl Dialer {
         loop {
             let deadline = self.deadline();
             loop {
-                sleep(self.patience / 5).await;
+                sleep(PING_PAUSE.min(self.patience / 5)).await;
                 if Instant::now() >= deadline && second.is_none() {
                     return Failure::timed_out(address, Step::Reply);
                 }

@@ -6,6 +6,8 @@
 mod agent;
 mod dial;
 mod error;
+#[cfg(test)]
+mod tests;
 mod user;
 
 use std::time::Duration;

@@ -1,0 +1,121 @@
+"""What the command line does before it needs a controller."""
+
+import json
+import os
+import re
+import subprocess
+
+import pytest
+
+from harness import BIN
+
+
+def test_mistakes_on_the_command_line(coven, snapshot):
+    mistakes = [
+        ("deplyo",),
+        ("deploy",),
+        ("deploy", "./web", "Web"),
+        ("deploy", "./web", "--constraints", "memory=4G"),
+        ("deploy", "./web", "--bogus"),
+        ("add-unit", "web", "-n", "many"),
+        ("config", "web", "title=two", "words"),
+        ("expose", "web", "--to-cidrs", "10.0.0.1"),
+        ("models", "--format", "csv"),
+        ("remove-unit", "web"),
+        ("remove-unit", "web/0", "--no-wait"),
+        ("destroy-model", "a", "--timeout", "soon"),
+        ("show-model", "a:b:c"),
+    ]
+    results = [coven.fails(*mistake) for mistake in mistakes]
+    assert {result.returncode for result in results} == {2}
+    snapshot(*results)
+
+
+def test_what_only_juju_has_is_refused_by_name(coven, snapshot):
+    (coven.home / "bundle.yaml").write_text("applications: {}\n")
+    snapshot(
+        coven.fails("deploy", "./web", "--storage", "data=10G"),
+        coven.fails("deploy", "./web", "--channel=edge"),
+        coven.fails("deploy", "./web", "--to", "lxd:0"),
+        coven.fails("deploy", "postgresql"),
+        coven.fails("deploy", "./bundle.yaml"),
+        coven.fails("relate", "a", "b", "--via", "10.0.0.0/8"),
+        coven.fails("add-k8s", "cluster"),
+    )
+
+
+def test_with_no_controller(coven, snapshot):
+    snapshot(
+        coven.run("controllers"),
+        coven.run("controllers", "--format", "json"),
+        coven.fails("status"),
+        coven.fails("add-model", "demo"),
+        coven.fails("status", "-m", "lab:demo"),
+        coven.fails("status", env={"JUJU_MODEL": "Not A Model"}),
+    )
+    assert not coven.data.exists()
+
+
+def test_the_version_has_jujus_form(coven):
+    version = coven.run("version").stdout
+    assert re.fullmatch(r"3\.6\.\d+-genericlinux-\w+\n", version)
+    assert coven.json("version", "--all")["version"] == version.strip()
+
+
+@pytest.mark.parametrize("arguments", [["help"], ["version"], ["deploy"], ["models"]])
+def test_a_link_named_juju_behaves_the_same(coven, arguments):
+    (coven.home / "juju").symlink_to(BIN / "coven")
+    linked = subprocess.run(
+        [coven.home / "juju", *arguments], env=coven.env, capture_output=True, text=True
+    )
+    own = coven.attempt(*arguments)
+    assert (linked.returncode, linked.stdout, linked.stderr) == (
+        own.returncode,
+        own.stdout,
+        own.stderr,
+    )
+
+
+def test_a_closed_pipe_is_no_error_and_a_full_disk_is(coven):
+    def version_into(stdout):
+        command = [BIN / "coven", "version"]
+        return subprocess.run(command, env=coven.env, stdout=stdout, stderr=subprocess.PIPE)
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer, "w") as pipe, open("/dev/full", "w") as full:
+        unread, lost = version_into(pipe), version_into(full)
+    assert (unread.returncode, unread.stderr) == (0, b"")
+    assert lost.returncode == 1
+    assert b"No space left on device" in lost.stderr
+
+
+def test_output_can_go_to_a_file(coven):
+    assert coven.run("controllers", "--format", "json", "-o", "out.json").stdout == ""
+    assert json.loads((coven.home / "out.json").read_text()) == {"controllers": {}}
+
+
+@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+def test_a_terminal_gets_colour_unless_told_not_to(coven, variables, coloured):
+    screen, terminal = os.openpty()
+    env = {**coven.env, "TERM": "xterm", **variables}
+    with os.fdopen(screen, "rb", 0) as shown, os.fdopen(terminal, "wb") as stderr:
+        subprocess.run([BIN / "coven", "status"], env=env, stderr=stderr)
+        line = shown.readline()
+    assert b"there is no controller" in line
+    assert (b"\x1b[" in line) == coloured
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [('{"format": 2, "new": []}', "written by a newer coven"), ('{"format": 1,', "line 1")],
+)
+def test_a_client_file_that_cannot_be_read_is_left_alone(coven, content, complaint):
+    file = coven.data / "controllers.json"
+    coven.data.mkdir()
+    file.write_text(content)
+    error = coven.fails("bootstrap", "dev").stderr
+    assert str(file) in error
+    assert complaint in error
+    assert coven.files() == [file]
+    assert file.read_text() == content
