@@ -135,7 +135,7 @@ def test_a_restart_keeps_the_address_and_says_if_it_is_taken(coven, controller):
     controller.stop()
     host, port = controller.address.split(":")
     with socket.create_server((host, int(port))):
-        error = coven.fails("start-controller", env={"COVEN_TIMEOUT": None}).stderr
+        error = coven.fails("start-controller").stderr
     assert f"cannot start the controller: cannot listen on {host}:{port}" in error
     controller.start()
     assert coven.json("show-controller")["dev"]["details"]["pid"] == controller.pid != before

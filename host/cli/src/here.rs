@@ -3,6 +3,7 @@
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
     io::{ErrorKind, Read, Seek, SeekFrom},
+    net::{IpAddr, Ipv4Addr, Ipv6Addr},
     os::unix::{
         fs::{DirBuilderExt, OpenOptionsExt},
         net::UnixStream,
@@ -15,11 +16,11 @@ use std::{
 use coven_api::calls::ShowController;
 use coven_model::{ControllerName, Refusal, text};
 use rustix::process::{Pid, Signal, kill_process};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use crate::{
     error::{Result, cannot},
-    files::{self, Lock},
+    files::{self, Controllers, Lock},
     session::Controller,
 };
 
@@ -49,6 +50,32 @@ impl Here {
             return Err(Refusal::conflict(message).hint("start or stop it on its own machine"));
         }
         Self::named(&controller.name)
+    }
+
+    /// Where this computer reaches the controller, whatever network it has moved to.
+    pub fn address(&self) -> Result<String, Refusal> {
+        let mut address = coven_controller::listen_address(&self.state())?;
+        match address.ip() {
+            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+            _ => {}
+        }
+        Ok(address.to_string())
+    }
+
+    /// Takes up any change that the operator made to the address of a stopped controller.
+    pub fn follow(&self, mut controller: Controller) -> Result<Controller> {
+        if self.pid().is_some() {
+            return Ok(controller);
+        }
+        controller.account.endpoint.addresses = vec![self.address()?];
+        Controllers::update(|known| {
+            if let Some(account) = known.controllers.get_mut(&controller.name) {
+                account.endpoint = controller.account.endpoint.clone();
+            }
+            Ok(())
+        })?;
+        Controller::new(controller.name, controller.account)
     }
 
     pub fn state(&self) -> PathBuf {
@@ -190,18 +217,24 @@ impl Server {
     }
 
     async fn until(mut self, ready: impl AsyncFn() -> bool) -> Result<(), Refusal> {
-        let deadline = Instant::now() + PATIENCE;
-        loop {
-            let running = self.child.as_mut().is_some_and(|it| matches!(it.try_wait(), Ok(None)));
-            if ready().await {
-                self.child = None;
-                return Ok(());
+        let answering = timeout(PATIENCE, async {
+            while !ready().await {
+                sleep(POLL).await;
             }
-            if !running || Instant::now() > deadline {
-                return Err(self.failure(running));
+        });
+        // One that ends with success has found its work being done already.
+        let failing = async {
+            let failed = |it: &mut Child| matches!(it.try_wait(), Ok(Some(end)) if !end.success());
+            while !self.child.as_mut().is_some_and(failed) {
+                sleep(POLL).await;
             }
-            sleep(POLL).await;
+        };
+        tokio::select! {
+            answered = answering => answered.map_err(|_| self.failure(true))?,
+            () = failing => return Err(self.failure(false)),
         }
+        self.child = None;
+        Ok(())
     }
 
     fn failure(&self, running: bool) -> Refusal {

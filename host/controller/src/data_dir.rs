@@ -93,6 +93,11 @@ impl DataDir {
     }
 }
 
+/// Where the controller of a data directory listens when it next starts.
+pub fn listen_address(dir: &Path) -> Result<SocketAddr, Refusal> {
+    DataDir::new(dir).listen_address()
+}
+
 /// The process that is serving a data directory, if any is.
 pub fn running_pid(dir: &Path) -> Option<u32> {
     let file = File::open(DataDir::new(dir).pid_file()).ok()?;

@@ -51,11 +51,15 @@ impl Server {
         let provider = rustls::crypto::ring::default_provider();
         let config = rustls::ServerConfig::builder_with_provider(provider.into());
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls = TlsAcceptor::from(Arc::new(config.with_single_cert(vec![certificate], key).unwrap()));
+        let tls =
+            TlsAcceptor::from(Arc::new(config.with_single_cert(vec![certificate], key).unwrap()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let addresses = vec![listener.local_addr().unwrap().to_string()];
-        let server =
-            Arc::new(Self { script: script.into(), pings: Semaphore::new(0), seen: Mutex::default() });
+        let server = Arc::new(Self {
+            script: script.into(),
+            pings: Semaphore::new(0),
+            seen: Mutex::default(),
+        });
         let shared = server.clone();
         tokio::spawn(async move {
             for number in 0.. {
@@ -157,8 +161,11 @@ async fn each_address_fails_at_its_own_step_and_one_good_one_is_enough() {
     // Bound and not listening, so it refuses, and nothing else can take its port.
     let closed = tokio::net::TcpSocket::new_v4().unwrap();
     closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
-    let addresses =
-        vec!["no-port".into(), closed.local_addr().unwrap().to_string(), foreign.addresses[0].clone()];
+    let addresses = vec![
+        "no-port".into(),
+        closed.local_addr().unwrap().to_string(),
+        foreign.addresses[0].clone(),
+    ];
     let mut endpoint = Endpoint { addresses, ca_certificate: good.ca_certificate };
 
     let Err(Error::Unreachable(failures)) = client(&endpoint).call(&ListModels {}).await else {

@@ -1,5 +1,5 @@
 use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr},
+    net::{IpAddr, Ipv4Addr, SocketAddr},
     path::PathBuf,
 };
 
@@ -137,7 +137,7 @@ async fn install_here(here: &Here, mut setup: Setup, switch: bool) -> Result<Con
     let account = Account {
         uuid: made.uuid,
         endpoint: Endpoint {
-            addresses: vec![local_address(made.listen).to_string()],
+            addresses: vec![here.address()?],
             ca_certificate: made.ca_certificate,
         },
         user: UserName::admin(),
@@ -152,15 +152,6 @@ async fn install_here(here: &Here, mut setup: Setup, switch: bool) -> Result<Con
     remember(&controller, switch)?;
     here.finish()?;
     Ok(controller)
-}
-
-/// Where this computer reaches a listener of its own, whatever network it has moved to.
-fn local_address(listen: SocketAddr) -> SocketAddr {
-    match listen.ip() {
-        IpAddr::V4(ip) if ip.is_unspecified() => (Ipv4Addr::LOCALHOST, listen.port()).into(),
-        IpAddr::V6(ip) if ip.is_unspecified() => (Ipv6Addr::LOCALHOST, listen.port()).into(),
-        _ => listen,
-    }
 }
 
 fn remember(controller: &Controller, switch: bool) -> Result<(), Refusal> {

@@ -198,8 +198,10 @@ pub struct StartController {
 impl StartController {
     pub async fn run(self) -> Result {
         let controller = Controller::open(self.name.as_ref())?;
+        let here = Here::of(&controller)?;
+        let controller = here.follow(controller)?;
         let name = &controller.name;
-        if Here::of(&controller)?.start(&controller).await? {
+        if here.start(&controller).await? {
             ui::note(format!("Started controller \"{name}\""));
         } else {
             controller.call(&calls::ShowController {}).await?;

@@ -40,6 +40,7 @@ impl DestroyController {
         let here = Here::of(&controller)?;
         // With no state, an earlier run got as far as removing it, or someone did so by hand.
         if here.state().exists() {
+            let controller = here.follow(controller)?;
             // Only a running controller can clear its machines out of their clouds.
             let started = here.start(&controller).await?;
             let agreed = self.agree(&controller).await;
