@@ -124,7 +124,9 @@ def test_showing_and_changing_options(model, web, snapshot):
 
 
 def test_options_come_from_files_as_people_save_them(model, web, tmp_path):
-    text = "other: &shared\r\n  port: 81\r\nweb:\r\n  <<: *shared\r\n  title: 1.10\r\n  debug: yes\r\n"
+    text = (
+        "other: &shared\r\n  port: 81\r\nweb:\r\n  <<: *shared\r\n  title: 1.10\r\n  debug: yes\r\n"
+    )
     (tmp_path / "options.yaml").write_bytes(text.encode("utf-8-sig"))
     model.run("deploy", web, "-n", 0, "--config", tmp_path / "options.yaml", "--config", "port=82")
     assert values(model) == {"title": "1.10", "port": 82, "debug": True}

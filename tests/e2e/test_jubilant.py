@@ -40,7 +40,8 @@ def test_deploy_configure_integrate_and_remove(juju_on_path, controller, charm):
 
         def says(message):
             return lambda status: all(
-                unit.workload_status.message == message for unit in status.apps["web"].units.values()
+                unit.workload_status.message == message
+                for unit in status.apps["web"].units.values()
             )
 
         assert juju.show_model().short_name == juju.model
