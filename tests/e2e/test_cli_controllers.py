@@ -42,7 +42,7 @@ def test_the_life_of_a_controller(coven, snapshot):
         r"pid: \d+": "pid: [PID]",
         r"coven-version: .*": "coven-version: [VERSION]",
         r"! (Waiting for|Still waiting).*\n": "",
-        r"Cloud/Region  Address *": "Cloud/Region  Address",
+        r" \n": "\n",
     }
     snapshot(*results, masks=masks)
     assert coven.files() == []

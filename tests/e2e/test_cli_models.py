@@ -181,7 +181,7 @@ def test_reading_and_following_the_log(model, charm):
     model.run("deploy", charm(hooks=hooks, options=OPTIONS))
 
     def messages(*flags):
-        only = ("--level", "WARNING", "--include", "app/0", "--format", "json")
+        only = ("--level", "WARNING", "--include-module", "unit.app/0", "--format", "json")
         lines = model.run("debug-log", *only, *flags).stdout.splitlines()
         return [json.loads(line)["message"] for line in lines]
 
@@ -192,7 +192,7 @@ def test_reading_and_following_the_log(model, charm):
     assert messages("--replay", "--limit", 2) == written[:2]
     assert messages("--exclude", "app") == []
 
-    flags = ("--tail", "--replay", "--level", "ERROR", "--include", "app")
+    flags = ("--tail", "--replay", "--level", "ERROR", "-i", "app/0", "--exclude-module", "coven")
     with model.client.start("debug-log", "-m", model.full_name, *flags) as tail:
         try:
             assert tail.stdout.readline().endswith(" ERROR unit.app/0.juju-log Hello\n")

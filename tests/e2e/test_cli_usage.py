@@ -119,3 +119,4 @@ def test_a_client_file_that_cannot_be_read_is_left_alone(coven, content, complai
     assert complaint in error
     assert coven.files() == [file]
     assert file.read_text() == content
+    file.unlink()

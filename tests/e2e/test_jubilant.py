@@ -20,14 +20,17 @@ def juju_on_path(coven, monkeypatch):
 
 def test_deploy_configure_integrate_and_remove(juju_on_path, controller, charm):
     db = charm("db", provides={"db": "sql"}, hooks={"db-relation-joined": "relation-set word=hi"})
-    show = 'status-set active "$(config-get title) $(cat word 2>/dev/null)"'
+    show = """
+        if grep -qs . word; then status-set active "$(config-get title) $(cat word)"
+        else status-set blocked "no database"; fi
+    """
     web = charm(
         "web",
         requires={"db": "sql"},
         options={"title": {"type": "string"}, "workers": {"type": "int", "default": 1}},
         hooks={
-            "db-relation-changed": f"relation-get word >word; {show}",
-            "db-relation-broken": "rm word; status-set blocked 'no database'",
+            "db-relation-changed": f"relation-get word >word {show}",
+            "db-relation-broken": f"rm word {show}",
             "config-changed|start": show,
         },
     )

@@ -126,8 +126,9 @@ class Client:
             # On an address of its own, no other test can take its port while it is down.
             flags = (*flags, "--listen", f"{loopback_address()}:0")
         self.run("bootstrap", cloud, name, "--here", *flags)
-        self.controllers.append(Controller(self, name))
-        return self.controllers[-1]
+        controller = Controller(self, name)
+        self.controllers.append(controller)
+        return controller
 
     def processes(self) -> list[processes.Process]:
         """Every process that this user's commands led to, machines included."""

@@ -1,6 +1,9 @@
 //! Explains a command line that does not parse. What Juju has and coven lacks is refused by name.
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{
+    CommandFactory,
+    error::{ContextKind, ContextValue, ErrorKind},
+};
 use coven_model::{Refusal, RefusalKind};
 
 use crate::error::Error;
@@ -74,9 +77,8 @@ pub fn explain(error: clap::Error) -> Error {
         }
         ErrorKind::InvalidSubcommand => {
             let name = context(ContextKind::InvalidSubcommand);
-            if lists(COMMANDS, name.trim_start_matches("list-")) {
-                let refusal = Refusal::unsupported(format!("coven does not have {name:?} yet"));
-                return refusal.hint("`coven help` lists the commands that it has").into();
+            if command.is_empty() {
+                return unknown_command(name);
             }
         }
         ErrorKind::UnknownArgument => {
@@ -92,9 +94,20 @@ pub fn explain(error: clap::Error) -> Error {
     usage(&error, &command)
 }
 
+fn unknown_command(name: &str) -> Error {
+    let hint = "`coven help` lists the commands";
+    if lists(COMMANDS, name.trim_start_matches("list-")) {
+        return Refusal::unsupported(format!("coven does not have {name:?} yet")).hint(hint).into();
+    }
+    let cli = crate::Cli::command();
+    let shown = cli.get_subcommands().filter(|command| !command.is_hide_set());
+    let refusal = Refusal::invalid(format!("unknown command {name:?}")).hint(hint);
+    Error::Usage(refusal.suggest(name, shown.map(clap::Command::get_name)))
+}
+
 /// The full name of the command that was typed, or nothing.
 fn typed_command() -> String {
-    let cli = <crate::Cli as clap::CommandFactory>::command();
+    let cli = crate::Cli::command();
     let typed = std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
     let found = typed.and_then(|typed| cli.find_subcommand(typed));
     found.map(|command| command.get_name().to_owned()).unwrap_or_default()

@@ -114,10 +114,7 @@ impl Bootstrap {
         let interrupted = interruption()?;
         let here = Here::named(&setup.name)?;
         let _claim = here.claim().await?;
-        let result = tokio::select! {
-            result = install_here(&here, setup, !self.no_switch) => result,
-            refusal = interrupted => Err(refusal.into()),
-        };
+        let result = install_here(&here, setup, !self.no_switch, interrupted).await;
         if result.is_err()
             && let Err(refusal) = here.remove().await
         {
@@ -127,7 +124,12 @@ impl Bootstrap {
     }
 }
 
-async fn install_here(here: &Here, mut setup: Setup, switch: bool) -> Result<Controller> {
+async fn install_here(
+    here: &Here,
+    mut setup: Setup,
+    switch: bool,
+    interrupted: impl Future<Output = Refusal>,
+) -> Result<Controller> {
     if setup.cloud_name.as_str() == DEV {
         setup.cloud.endpoints.api = Some(here.start_dev_cloud().await?);
     }
@@ -148,7 +150,11 @@ async fn install_here(here: &Here, mut setup: Setup, switch: bool) -> Result<Con
         here: true,
     };
     let controller = Controller::new(name, account)?;
-    here.start(&controller).await?;
+    // No earlier: a write that was cut short could land while the directory is being removed.
+    tokio::select! {
+        started = here.start(&controller) => started?,
+        refusal = interrupted => return Err(refusal.into()),
+    };
     remember(&controller, switch)?;
     here.finish()?;
     Ok(controller)
