@@ -137,6 +137,16 @@ def test_options_come_from_files_as_people_save_them(model, web, tmp_path):
     assert values(model) == {"title": "two\nlines=2\n", "port": 80, "debug": True}
 
 
+def test_a_file_that_cannot_mean_what_it_says_is_pointed_out(model, web):
+    model.run("deploy", web, "-n", 0)
+    for pasted in ["port: 81\ntitle:\xa0Hi\n", "port: 81\ntitle:\xa0'Hi: there'\ndebug: true\n"]:
+        error = model.fails("config", "web", "--file", "-", stdin=pasted).stderr
+        assert "line 2: the colon is followed by a no-break space" in error
+    empty = model.run("config", "web", "--file", "-", stdin="")
+    assert empty.stderr == "WARNING there are no options in standard input\n"
+    assert values(model)["port"] == 80
+
+
 def test_a_value_stays_text_in_every_format(model, web):
     hostile = "\x1b[2J\x9b\u202e: $(x) 'é'\n- a"
     model.run("deploy", web, "-n", 0, "--config", f"title={hostile}")

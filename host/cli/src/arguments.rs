@@ -53,7 +53,11 @@ pub fn file_or_stdin(path: &str) -> Result<(&str, Vec<u8>), Refusal> {
 
 fn options_file(path: &str, application: Option<&str>) -> Result<Changes, Refusal> {
     let (name, bytes) = file_or_stdin(path)?;
-    coven_formats::settings::read(name, &bytes, application)
+    let changes = coven_formats::settings::read(name, &bytes, application)?;
+    if changes.is_empty() {
+        crate::ui::warn(format!("there are no options in {name}"));
+    }
+    Ok(changes)
 }
 
 /// Reads `KEY=VALUE` or `KEY=@FILE`.

@@ -76,6 +76,18 @@ struct Open {
     items: Vec<Arc<Tree>>,
 }
 
+/// Text that is copied from a web page often has this where YAML needs a colon and a space.
+const COLON_NO_BREAK: &str = ":\u{a0}";
+
+/// Names that mistake, if it is on this line or on the one before, where the parser may blame it.
+fn pasted_space(file: &str, source: &str, near: usize) -> Option<Refusal> {
+    let mut lines = (1..=near).zip(source.lines()).skip(near.saturating_sub(2));
+    let (line, _) = lines.find(|(_, text)| {
+        text.find(':').is_some_and(|colon| text[colon..].starts_with(COLON_NO_BREAK))
+    })?;
+    Some(fault(file, line, "the colon is followed by a no-break space").hint("type a plain space"))
+}
+
 /// Returns the root of each document that is not empty.
 pub fn parse(file: &str, bytes: &[u8], strictness: Strictness) -> Result<Vec<Arc<Tree>>, Refusal> {
     let source = encoding::decode(file, bytes)?;
@@ -83,8 +95,12 @@ pub fn parse(file: &str, bytes: &[u8], strictness: Strictness) -> Result<Vec<Arc
     let mut expanded = 0;
     for event in Parser::new_from_str(&source) {
         let (event, span) = event.map_err(|error| {
-            fault(file, error.marker().line(), text::printable(&error.info()))
-                .hint("indent with spaces, and put quotes around a value with special characters")
+            let line = error.marker().line();
+            pasted_space(file, &source, line).unwrap_or_else(|| {
+                fault(file, line, text::printable(&error.info())).hint(
+                    "indent with spaces, and put quotes around a value with special characters",
+                )
+            })
         })?;
         let line = span.start.line();
         let refuse = |what: String| fault(file, line, what);
@@ -93,6 +109,9 @@ pub fn parse(file: &str, bytes: &[u8], strictness: Strictness) -> Result<Vec<Arc
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let bare = matches!(style, ScalarStyle::Plain { .. });
                 let plain = may_have_type(tag.as_deref(), bare).map_err(refuse)?;
+                if bare && strictness == Strictness::Strict && value.contains(COLON_NO_BREAK) {
+                    pasted_space(file, &source, line).map_or(Ok(()), Err)?;
+                }
                 // The parser spells a missing value "~".
                 let implicit = matches!(style, ScalarStyle::Plain { implicit: true, .. });
                 let value = if implicit { String::new() } else { value.into() };
