@@ -1,0 +1,4 @@
+options:
+  report:
+    type: string
+    description: The file to write.

@@ -1,0 +1,9 @@
+name: witness
+summary: Reports what the ops library tells it
+description: Writes a report after each hook.
+requires:
+  db:
+    interface: sql
+peers:
+  ring:
+    interface: ring

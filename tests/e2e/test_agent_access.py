@@ -1,0 +1,108 @@
+"""What a machine's key is good for, and the keys that the model gives to a machine."""
+
+import http.client
+import json
+import socket
+import ssl
+import struct
+import subprocess
+from contextlib import closing
+
+from harness import PATIENCE, eventually
+
+
+class Machine:
+    """Speaks to the controller with the files of one of the test's own machines."""
+
+    def __init__(self, root, directory):
+        self.enrolment = json.loads((root / "var/lib/coven/enrolment.json").read_text())
+        identity = json.loads((root / "var/lib/coven/identity.json").read_text())["data"]
+        self.pem = directory / f"{self.enrolment['machine']}.pem"
+        self.pem.write_text(identity["certificate"] + identity["key"])
+        self.bearer = "Bearer {model}.{machine}.{token}".format(**self.enrolment)
+
+    def dial(self, with_key=True):
+        context = ssl.create_default_context(cadata=self.enrolment["ca-certificate"])
+        if with_key:
+            context.load_cert_chain(self.pem)
+        host, _, port = self.enrolment["addresses"][0].rpartition(":")
+        plain = socket.create_connection((host, int(port)), PATIENCE)
+        return context.wrap_socket(plain, server_hostname="coven-controller")
+
+    def status(self, method, path, bearer=None, with_key=True):
+        with closing(http.client.HTTPConnection("coven-controller")) as connection:
+            connection.sock = self.dial(with_key)
+            headers = {"authorization": bearer or self.bearer, "content-type": "application/json"}
+            connection.request(method, path, None if method == "GET" else b"{}", headers)
+            return connection.getresponse().status
+
+    def converse(self, address, requests):
+        """Connects as the agent. Gives the last view, and the result of each request."""
+        facts = {"hostname": "h", "agent-version": "0", "address": address, "hardware": {}}
+        frames = [{"hello": {"facts": {**facts, "interfaces": [], "host-keys": []}, "via": ""}}]
+        frames += [{"request": {"id": n, "request": each}} for n, each in enumerate(requests)]
+        with self.dial() as tls, tls.makefile("rb") as reader:
+            tls.sendall(
+                b"GET /v1/agent/connect HTTP/1.1\r\nhost: coven-controller\r\n"
+                b"connection: upgrade\r\nupgrade: coven-agent/1\r\n"
+                b"authorization: %s\r\n\r\n" % self.bearer.encode()
+            )
+            assert b" 101 " in reader.readline()
+            while reader.readline().strip():
+                pass
+            for body in (json.dumps(frame).encode() for frame in frames):
+                tls.sendall(struct.pack(">I", len(body)) + body)
+            view, results = None, []
+            while len(results) < len(requests):
+                frame = json.loads(reader.read(*struct.unpack(">I", reader.read(4))))
+                view = frame.get("view", {}).get("view", view)
+                results += [frame["reply"]["result"]] if "reply" in frame else []
+        return view, results
+
+
+def test_an_agents_key_is_good_only_for_its_own_machine(model, charm, tmp_path):
+    model.run("deploy", charm("mine"))
+    model.run("deploy", charm("theirs"))
+    model.wait()
+    mine, theirs = (Machine(model.root(number), tmp_path) for number in (0, 1))
+    address = model.instance(0)["address"]
+
+    def set_status(unit):
+        workload = {"workload": {"state": "blocked", "message": "by hand"}}
+        return {"update": {"unit": unit, "updates": [workload]}}
+
+    others = [set_status("theirs/0"), {"goal-state": "theirs/0"}, {"gone": "theirs/0"}]
+    with model.agent_down(0):
+        view, (own, *refused) = mine.converse(address, [set_status("mine/0"), *others])
+    assert list(view["units"]) == ["mine/0"]
+    assert own == {"Ok": "done"}
+    assert [result["Err"]["kind"] for result in refused] == ["forbidden"] * 3
+    assert model.unit("theirs/0")["workload-status"]["current"] == "active"
+
+    blob = f"/v1/blobs/{view['units']['mine/0']['archive']}"
+    assert mine.status("GET", blob) == 200
+    assert theirs.status("GET", blob) == 403
+    assert theirs.status("GET", blob, bearer=mine.bearer) == 401
+    assert mine.status("GET", blob, with_key=False) == 401
+    assert mine.status("PUT", blob) == 401
+    settings = f"/v1/models/{model.uuid}/show-settings"
+    assert mine.status("POST", settings) == 401
+    user = f"Bearer {model.controller.account()['token']}"
+    assert mine.status("POST", settings, bearer=user) == 200
+
+
+def test_the_models_ssh_keys_come_and_go(model, tmp_path):
+    subprocess.run(
+        ["ssh-keygen", "-qN", "", "-ted25519", "-Cann", "-f", tmp_path / "k"], check=True
+    )
+    key = (tmp_path / "k.pub").read_text().strip()
+    model.run("add-machine")
+    model.wait()
+    file = model.root(0) / "home/ubuntu/.ssh/authorized_keys"
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text("the owner's key\n")
+    model.run("add-ssh-key", key)
+    eventually(lambda: key in file.read_text().splitlines())
+    model.run("remove-ssh-key", "ann")
+    eventually(lambda: key not in file.read_text())
+    assert file.read_text().startswith("the owner's key\n")
