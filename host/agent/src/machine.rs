@@ -115,17 +115,18 @@ impl Machine {
         // The controller forgets a machine as it answers. Should the answer be lost, this mark
         // tells its refusals from those of a controller that is merely mistaken.
         let mark = self.layout.own("retiring.json");
-        if !mark.exists() {
-            self.tend(units).await?;
-            disk::save(&mark, &true).await?;
-        }
-        tokio::select! {
-            answer = self.link.request(Request::Retire) => {
-                if let Err(refusal) = answer {
-                    self.logs.say(Level::Warning, format!("while leaving the model: {refusal}"));
-                }
+        loop {
+            if !mark.exists() {
+                self.tend(units).await?;
+                disk::save(&mark, &true).await?;
             }
-            () = self.link.disowned() => {}
+            let refusal = tokio::select! {
+                answer = self.link.request(Request::Retire) => answer.err(),
+                () = self.link.disowned() => None,
+            };
+            let Some(refusal) = refusal else { break };
+            self.logs.say(Level::Warning, format!("cannot leave the model: {refusal}"));
+            disk::remove(&mark)?;
         }
         self.logs.say(Level::Info, "the machine has been removed, so the agent uninstalls itself");
         self.authorize(&[]);
