@@ -112,3 +112,11 @@ def test_addresses_goals_and_the_environment(model, tmp_path):
     }
     assert {name: env.get(name) for name in expected} == expected
     assert env["PATH"].startswith(f"{juju}/tools/unit-app-0:")
+
+
+def test_tools_work_under_a_root_too_long_for_a_socket(coven, charm):
+    model = coven.bootstrap("c" * 90).add_model()
+    model.run("deploy", charm())
+    model.wait()
+    assert len(str(model.root(0))) > 108
+    assert model.unit("app/0")["workload-status"]["current"] == "active"
