@@ -43,6 +43,8 @@ pub enum FromAgent {
     Log(Vec<log::Line>),
     /// Sent every sixth of the lease. After half a lease of silence, either side hangs up.
     Ping(u64),
+    /// Answers [`ToAgent::Echo`].
+    Echo,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,4 +63,6 @@ pub enum ToAgent {
         result: Result<Answer, Refusal>,
     },
     Pong(u64),
+    /// Times the round trip. One is outstanding at a time.
+    Echo,
 }

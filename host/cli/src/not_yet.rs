@@ -9,25 +9,26 @@ use coven_model::{Refusal, RefusalKind};
 use crate::error::Error;
 
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
-const COMMANDS: &str = "actions add-cloud add-credential add-k8s add-secret add-secret-backend \
-    add-space add-storage add-user attach-resource attach-storage autoload-credentials bind \
-    cancel-task change-user-password charm-resources clouds consume controller-config \
-    create-backup create-storage-pool credentials dashboard debug-code debug-hooks \
+const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
+    add-space add-storage add-user attach-resource attach-storage bind \
+    cancel-task change-user-password charm-resources consume controller-config \
+    create-backup create-storage-pool dashboard debug-code debug-hooks \
     default-credential default-region detach-storage diff-bundle disable-command disable-user \
     download download-backup enable-command enable-ha enable-user exec export-bundle find \
     find-offers grant grant-cloud grant-secret import-ssh-key info kill-controller login logout \
-    migrate model-defaults offer offers operations refresh regions register remove-cloud \
-    remove-credential remove-offer remove-saas remove-secret remove-storage remove-user resources \
+    migrate offer offers operations refresh register \
+    remove-offer remove-saas remove-secret remove-storage remove-user resources \
     resume-relation revoke revoke-cloud revoke-secret run scale-application scp secrets \
-    set-application-base set-credential show-action show-application show-cloud show-credential \
+    set-application-base show-action show-application \
     show-offer show-operation show-secret show-storage show-task show-unit show-user spaces ssh \
-    storage storage-pools subnets suspend-relation trust unregister update-cloud \
-    update-credential update-secret upgrade-controller upgrade-machine upgrade-model users \
+    storage storage-pools subnets suspend-relation trust unregister \
+    update-secret upgrade-controller upgrade-machine upgrade-model users \
     wait-for whoami";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";
 
 const FLAGS: &[(&str, &str)] = &[
+    ("add-cloud", "--target-controller"),
     ("add-machine", "--disks --private-key --public-key"),
     ("add-model", "--owner"),
     ("add-unit", "--attach-storage"),

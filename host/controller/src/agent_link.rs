@@ -31,6 +31,9 @@ const HELLO_WITHIN: Duration = Duration::from_secs(30);
 /// Past this many unanswered requests, no more of an agent's frames are read.
 const MAX_PENDING: usize = 64;
 
+/// How often the round trip to a probe's agent is timed. The best counts.
+const ECHOES: usize = 5;
+
 struct Link {
     controller: Arc<Controller>,
     live: Arc<LiveModel>,
@@ -40,7 +43,14 @@ struct Link {
     /// What was sent last, and how many views have been.
     shown: Option<(Arc<MachineView>, Surroundings)>,
     serial: u64,
+    echoes: Echoes,
     pending: FuturesOrdered<BoxFuture<'static, (u64, Result<Answer, Refusal>)>>,
+}
+
+#[derive(Default)]
+struct Echoes {
+    sent: Option<Instant>,
+    took: Vec<Duration>,
 }
 
 /// Serves an agent whose certificate has the digest `key`, until either side has done.
@@ -63,8 +73,17 @@ pub async fn run(
     }
     let replaced = arrive(&live, machine, &via);
     let pending = FuturesOrdered::new();
-    let mut link =
-        Link { controller, live, machine, sink, stream, shown: None, serial: 0, pending };
+    let mut link = Link {
+        controller,
+        live,
+        machine,
+        sink,
+        stream,
+        shown: None,
+        serial: 0,
+        echoes: Echoes::default(),
+        pending,
+    };
     if let Some(Err(reason)) = replaced.run_until_cancelled(link.converse()).await {
         link.leave(&replaced, &reason);
     }
@@ -115,6 +134,9 @@ impl Link {
         self.live.state.record(elections::hold(&self.live)).await.map_err(|e| e.to_string())?;
         let (mut model, mut registry) = (self.live.state.watch(), self.controller.registry.watch());
         model.mark_changed();
+        if self.controller.registry.read().probes.contains(&self.live.uuid) {
+            self.echo().await?;
+        }
         let mut heard = Instant::now();
         loop {
             let deadline = heard + self.patience();
@@ -163,6 +185,19 @@ impl Link {
         self.send(ToAgent::View { serial: self.serial, view, surroundings }).await
     }
 
+    /// Notes the echo that has come back, if one has, and asks for the next.
+    async fn echo(&mut self) -> Result<(), String> {
+        let Echoes { sent, took } = &mut self.echoes;
+        took.extend(sent.take().map(|sent| sent.elapsed()));
+        if took.len() < ECHOES {
+            *sent = Some(Instant::now());
+            return self.send(ToAgent::Echo).await;
+        }
+        let best = took.iter().min().map(|best| (self.machine, *best));
+        self.live.note(|observed| observed.round_trips.extend(best));
+        Ok(())
+    }
+
     fn set_idle(&self, view: Option<Arc<MachineView>>) {
         self.live.note(|observed| {
             if let Some(contact) = observed.agents.get_mut(&self.machine) {
@@ -179,6 +214,8 @@ impl Link {
                 self.set_idle(self.shown.as_ref().map(|(view, _)| view.clone()));
             }
             FromAgent::Idle { .. } => {}
+            FromAgent::Echo if self.echoes.sent.is_some() => self.echo().await?,
+            FromAgent::Echo => return Err("it sent an echo unasked".into()),
             FromAgent::Log(lines) => self.log(lines),
             FromAgent::Ping(number) => self.send(ToAgent::Pong(number)).await?,
         }

@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use coven_model::{
     Model, ModelUuid, Refusal, RequestId, Timestamp, UserName,
+    commands::{AddMachines, Command, Context},
+    preflight::probe::Probe,
     registry::{NewModel, Registry},
 };
 use coven_store::{Blobs, Owner as Key, Store};
@@ -46,7 +48,9 @@ impl Controller {
             let model = owner::load(&store, Key::Model(*uuid)).await;
             models.push(model.map_err(|error| error.at(format!("model \"{}\"", claim.name)))?);
         }
-        let advertised = registry.info.addresses.iter().filter_map(|address| address.parse().ok());
+        let advertised =
+            registry.info.addresses.iter().chain(registry.advertised.values().flatten());
+        let advertised = advertised.filter_map(|address| address.parse().ok());
         let own_api = advertised.chain([listen]).collect();
         let controller = Arc::new(Self {
             registry: Owner::spawn(store.clone(), Key::Registry, registry),
@@ -70,6 +74,9 @@ impl Controller {
         let live = Arc::new(LiveModel::new(self.store.clone(), model, logs));
         self.models.write().insert(live.uuid, live.clone());
         live.spawn(elections::run(live.clone()));
+        if self.registry.read().probes.contains(&live.uuid) {
+            live.spawn(crate::probe::run(self.clone(), live.clone()));
+        }
         live.spawn(cloud_work::run(self.clone(), live.clone()));
         live
     }
@@ -91,6 +98,7 @@ impl Controller {
         id: RequestId,
         user: &UserName,
         new: NewModel,
+        probe: Option<Probe>,
     ) -> Result<Arc<LiveModel>, Refusal> {
         let uuid = ModelUuid(id.0);
         let _adding = self.adding.lock().await;
@@ -105,11 +113,22 @@ impl Controller {
         let plugin = self.plugins.get(&registry.cloud(&claim.cloud)?.kind)?;
         plugin.manifest().check_constraints(&new.constraints)?;
         let options = &plugin.manifest().config;
-        let model = registry.draft_model(uuid, &claim, new, options, Timestamp::now())?;
+        let now = Timestamp::now();
+        let mut model = registry.draft_model(uuid, &claim, new, options, now)?;
+        if probe.is_some() {
+            let one = AddMachines {
+                count: 1,
+                base: None,
+                constraints: Default::default(),
+                placement: None,
+            };
+            one.apply(&mut model, Context { now, manifest: plugin.manifest() })?;
+        }
         let model = owner::create(&self.store, Key::Model(uuid), model).await?;
         let known = self.known_clouds().remove(&cloud);
         let claimed = self.registry.change(move |registry| {
             registry.adopt_cloud(&cloud, known);
+            probe.into_iter().for_each(|probe| registry.add_probe(uuid, probe, now));
             registry.add_claim(uuid, claim)
         });
         claimed.await?;

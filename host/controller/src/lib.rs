@@ -13,6 +13,7 @@ mod live_model;
 mod model_log;
 mod owner;
 mod plugins;
+mod probe;
 mod random;
 mod setup;
 mod trial;

@@ -72,15 +72,19 @@ impl Trial<'_> {
     }
 
     /// The cloud as a new model in this region would see it.
-    pub fn provider(&self, region: Option<&str>) -> Result<Provider, Refusal> {
+    pub fn provider(&self, region: Option<&str>, own: Settings) -> Result<Provider, Refusal> {
         // What was admitted may be of an auth type that is good only for enrolling.
         let cloud = Cloud { auth_types: Vec::new(), ..self.registry.cloud(self.name)?.clone() };
-        let config = self.registry.inherited(self.name, region)?;
+        let mut config = self.registry.inherited(self.name, region)?;
+        config.extend(own);
         self.connect(&cloud, region, ModelUuid(uuid::Uuid::nil()), config)
     }
 
     pub async fn alone(&self, region: Option<&str>) -> Result<Option<Objection>, Refusal> {
-        Ok(in_time(self.provider(region)?.check()).await.err().map(Objection::Failed))
+        Ok(in_time(self.provider(region, Settings::new())?.check())
+            .await
+            .err()
+            .map(Objection::Failed))
     }
 
     /// A model that lost sight of its instances could neither watch them nor remove them.
@@ -116,7 +120,7 @@ impl Trial<'_> {
         id: CredentialId,
         region: Option<&str>,
     ) -> Result<Credential, Refusal> {
-        let provider = self.provider(region)?;
+        let provider = self.provider(region, Settings::new())?;
         let ClientIdentity { certificate, key } =
             ClientIdentity::generate(&format!("coven-{}", self.registry.info.uuid))?;
         let stored = controller.registry.change(move |registry| {

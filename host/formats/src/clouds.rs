@@ -28,8 +28,15 @@ const CLOUD_KEYS: [&str; 8] = [
     "skip-tls-verify",
 ];
 
-/// Juju writes these about a cloud, and they define nothing.
-const NOTES: [&str; 4] = ["name", "defined", "host-cloud-region", "is-controller-cloud"];
+/// Juju and `coven clouds` write these about a cloud, and they define nothing.
+const NOTES: [&str; 6] = [
+    "name",
+    "defined",
+    "host-cloud-region",
+    "is-controller-cloud",
+    "models",
+    "advertised-addresses",
+];
 
 /// The `clouds:` at the top may be left out.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Clouds, Refusal> {

@@ -20,6 +20,7 @@ pub mod model_config;
 pub mod observed;
 pub mod placement;
 pub mod ports;
+pub mod preflight;
 pub mod provider;
 pub mod provision;
 pub mod receipts;

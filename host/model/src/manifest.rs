@@ -4,6 +4,7 @@
 
 mod admit;
 mod auth;
+mod autoload;
 mod clouds;
 mod hosts;
 mod limits;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     auth::{Attribute, AuthType, Login, Signing, is_reserved_header},
+    autoload::{Autoload, Discovery, Variables},
     clouds::{Endpoint, KnownCloud, KnownRegion, Prompts},
     hosts::HostPattern,
     limits::Limits,
@@ -62,6 +64,8 @@ pub struct Manifest {
     pub boot_report: Option<String>,
     #[serde(default)]
     pub prompts: Prompts,
+    #[serde(default)]
+    pub autoload: Autoload,
     #[serde(default)]
     pub limits: Limits,
     /// Its model config options.

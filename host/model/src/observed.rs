@@ -1,6 +1,6 @@
 //! What the controller has seen of a model's agents and cloud since it started. None is stored.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use crate::{
     AttemptKey, MachineId, Timestamp,
@@ -14,6 +14,8 @@ pub struct Observed {
     /// When the controller began to look. An agent not heard from since may be on its way back.
     pub since: Timestamp,
     pub agents: imbl::OrdMap<MachineId, Contact>,
+    /// To the agents that were timed, which only a probe's is.
+    pub round_trips: imbl::OrdMap<MachineId, Duration>,
     /// The last listing that succeeded.
     pub listing: Option<Arc<Listing>>,
     /// Attempts that were started, but that the listings have stopped showing or never showed.
@@ -31,6 +33,7 @@ impl Observed {
         Self {
             since,
             agents: imbl::OrdMap::new(),
+            round_trips: imbl::OrdMap::new(),
             listing: None,
             absent: imbl::OrdMap::new(),
             troubles: BTreeMap::new(),

@@ -88,6 +88,12 @@ impl Egress {
         }
     }
 
+    /// Sends one request, and neither follows nor keeps its reply.
+    pub async fn touch(&self, request: &Request) -> Result<(), CloudError> {
+        let outgoing = Outgoing::parse(request).map_err(|why| self.policy.denial(why))?;
+        self.send(&outgoing, self.permit(&outgoing).await?).await.map(drop)
+    }
+
     /// Each redirect is a new request, with its own decision and its own signature.
     async fn follow(&self, request: &Request, requests: &mut u32) -> Result<Incoming, CloudError> {
         let mut outgoing = Outgoing::parse(request).map_err(|why| self.policy.denial(why))?;

@@ -32,6 +32,7 @@ struct Session<'a> {
     state: Mutex<State>,
     /// Asks for a ping now, because the lease has changed.
     ping: Notify,
+    echo: Notify,
 }
 
 struct State {
@@ -53,8 +54,14 @@ pub async fn run(
     sink.send(FromAgent::Hello { facts: facts.clone(), via }).await?;
     let state =
         State { facts: facts.into(), lease: None, latest: None, last_id: 0, awaited: [].into() };
-    let session =
-        Session { link, local, began: Instant::now(), state: state.into(), ping: Notify::new() };
+    let session = Session {
+        link,
+        local,
+        began: Instant::now(),
+        state: state.into(),
+        ping: Notify::new(),
+        echo: Notify::new(),
+    };
     // Reading never waits on writing, or two busy ends could each wait for the other.
     tokio::select! {
         lost = session.read(stream) => lost,
@@ -100,6 +107,7 @@ impl Session<'_> {
                     // Only new facts have no waiter, and the next `Hello` carries them.
                     None => drop(result.context("it did not take the machine's addresses")?),
                 },
+                ToAgent::Echo => self.echo.notify_one(),
                 ToAgent::Pong(sent) => {
                     let sent = Duration::from_millis(sent);
                     if sent > self.began.elapsed() {
@@ -130,6 +138,7 @@ impl Session<'_> {
             let mut frames = Vec::new();
             tokio::select! {
                 () = self.ping.notified() => next_ping = Instant::now(),
+                () = self.echo.notified() => frames.push(FromAgent::Echo),
                 () = sleep_until(next_ping) => {
                     next_ping = Instant::now() + self.lease() / 6;
                     frames.push(FromAgent::Ping(self.began.elapsed().as_millis().try_into()?));

@@ -3,11 +3,13 @@
 mod clouds;
 mod controller;
 mod model;
+mod preflight;
 mod status;
 
 pub use clouds::*;
 pub use controller::*;
 pub use model::*;
+pub use preflight::*;
 pub use status::*;
 
 /// Gives each request its name in the path, and its reply.

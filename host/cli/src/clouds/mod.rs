@@ -1,6 +1,7 @@
 //! The two places that keep clouds and credentials: a controller, and this client's files.
 
 pub mod ask;
+pub mod discover;
 pub mod local;
 
 use std::{fmt, path::PathBuf};

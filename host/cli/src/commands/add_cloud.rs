@@ -1,8 +1,8 @@
 use clap::Args;
-use coven_api::calls::{self, CredentialSet, SaveCredentials};
+use coven_api::calls::{self, CredentialSet, Prospect, SaveCredentials};
 use coven_model::{CloudName, CredentialName, Refusal, cloud::Cloud, text};
 
-use super::add_credential;
+use super::{add_credential, check_cloud};
 use crate::{
     arguments,
     clouds::{self, Place, Target, ask, local},
@@ -67,6 +67,11 @@ impl AddCloud {
                 }
                 Err(error) => return Err(error),
             }
+        }
+        if let Place::Controller(controller) = &first {
+            let (cloud, config) = (name.clone(), Default::default());
+            let prospect = Prospect { cloud, region: None, credential: None, config };
+            check_cloud::warn_about(controller, prospect).await;
         }
         let flag = first.flag();
         let auth_types = first.cloud(&name).await?.cloud.auth_types;

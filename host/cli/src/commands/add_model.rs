@@ -1,7 +1,8 @@
 use clap::Args;
-use coven_api::calls::NewModel;
+use coven_api::calls::{NewModel, Prospect};
 use coven_model::{CredentialName, ModelName};
 
+use super::check_cloud;
 use crate::{
     arguments::{self, CloudRegion},
     error::Result,
@@ -65,5 +66,8 @@ pub async fn add(controller: &Controller, request: &NewModel, switch: bool) -> R
     if switch {
         Controllers::update(|known| known.switch(&controller.name, Some((&model).into())))?;
     }
+    let (credential, config) = (model.credential, request.config.clone());
+    let prospect = Prospect { cloud: model.cloud, region: model.region, credential, config };
+    check_cloud::warn_about(controller, prospect).await;
     Ok(())
 }

@@ -177,7 +177,7 @@ fn taken(name: &ControllerName) -> Refusal {
 }
 
 /// Catches the signals that end a command from now on, and resolves at the first.
-fn interruption() -> Result<impl Future<Output = Refusal>, Refusal> {
+pub fn interruption() -> Result<impl Future<Output = Refusal>, Refusal> {
     let catch = |kind| signal(kind).map_err(cannot("catch", "signals"));
     let mut interrupt = catch(SignalKind::interrupt())?;
     let mut terminate = catch(SignalKind::terminate())?;

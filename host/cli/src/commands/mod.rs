@@ -4,15 +4,21 @@ mod add_cloud;
 mod add_credential;
 mod add_machine;
 mod add_model;
+mod advertise;
 mod applications;
+mod autoload_credentials;
 mod bootstrap;
+mod check_cloud;
+mod clouds;
 mod config;
 mod constraints;
 mod controllers;
+mod credentials;
 mod debug_log;
 mod deploy;
 mod destroy_controller;
 mod destroy_model;
+mod model_defaults;
 mod models;
 mod plugin;
 mod relations;
@@ -69,6 +75,7 @@ commands! {
     models::Models,
     models::ShowModel,
     config::ModelConfig,
+    model_defaults::ModelDefaults,
     constraints::ModelConstraints,
     constraints::SetModelConstraints,
     destroy_model::DestroyModel,
@@ -105,10 +112,18 @@ commands! {
     debug_log::DebugLog,
 
     // Clouds, credentials and plugins
+    clouds::Clouds,
+    clouds::ShowCloud,
+    clouds::Regions,
     add_cloud::AddCloud,
+    check_cloud::CheckCloud,
+    advertise::Advertise,
     add_cloud::UpdateCloud,
     add_cloud::RemoveCloud,
+    credentials::Credentials,
+    credentials::ShowCredential,
     add_credential::AddCredential,
+    autoload_credentials::AutoloadCredentials,
     add_credential::UpdateCredential,
     add_credential::SetCredential,
     add_credential::RemoveCredential,

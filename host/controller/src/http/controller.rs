@@ -33,7 +33,7 @@ async fn list_models(caller: Caller, _: ListModels) -> Result<Vec<ModelSummary>,
 }
 
 async fn add_model(caller: Caller, new: NewModel) -> Result<ModelSummary, Refusal> {
-    let live = caller.controller.add_model(caller.id, &caller.user, new).await?;
+    let live = caller.controller.add_model(caller.id, &caller.user, new, None).await?;
     summary(&caller.controller.registry.read(), &live.state.read())
 }
 

@@ -6,6 +6,7 @@ mod clouds;
 mod controller;
 mod credentials;
 mod model;
+mod preflight;
 mod routes;
 mod tls;
 
@@ -52,7 +53,7 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, Refusal> {
 
 fn router(controller: Arc<Controller>) -> Router {
     let calls = Routes::default().with(controller::routes).with(model::routes);
-    let calls = calls.with(clouds::routes).with(credentials::routes);
+    let calls = calls.with(clouds::routes).with(credentials::routes).with(preflight::routes);
     let unknown = || async {
         Failure(
             Refusal::unsupported("the controller has no such call")

@@ -67,14 +67,20 @@ impl Command for DestroyModel {
     type Reply = ();
 
     fn apply(self, model: &mut Model, _: Context<'_>) -> Result<(), Refusal> {
-        model.info.life = Life::Dying;
-        // Machines come first, so that a forced unit is not left for an agent to evict.
-        for id in model.machines.keys().copied().collect::<Vec<_>>() {
-            model.remove_machine(id, self.force);
-        }
-        for name in model.applications.keys().cloned().collect::<Vec<_>>() {
-            model.remove_application(&name, self.force);
-        }
+        model.destroy(self.force);
         Ok(())
+    }
+}
+
+impl Model {
+    pub fn destroy(&mut self, force: bool) {
+        self.info.life = Life::Dying;
+        // Machines come first, so that a forced unit is not left for an agent to evict.
+        for id in self.machines.keys().copied().collect::<Vec<_>>() {
+            self.remove_machine(id, force);
+        }
+        for name in self.applications.keys().cloned().collect::<Vec<_>>() {
+            self.remove_application(&name, force);
+        }
     }
 }

@@ -11,7 +11,7 @@ use crate::{Refusal, cloud::Credential, text};
 /// The longest value of an attribute, in bytes.
 const MAX_VALUE: usize = 64 << 10;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct AuthType {
     #[serde(rename = "type")]

@@ -18,6 +18,7 @@ use crate::{
     Secret, UserName,
     cloud::{Cloud, Credential},
     config::Settings,
+    preflight::probe::Probe,
     receipts::Receipts,
     records::{One, Table, records},
 };
@@ -72,6 +73,7 @@ records! {
         pub defaults: Table<(CloudName, Option<String>), Settings>,
         /// For the clouds whose machines know the controller by other addresses than its own.
         pub advertised: Table<CloudName, Vec<String>>,
+        pub probes: Table<ModelUuid, Probe>,
         pub models: Table<ModelUuid, Claim>,
         /// The blob of the agent for each architecture.
         pub agents: Table<Arch, Digest>,
@@ -91,6 +93,7 @@ impl Registry {
             preferences: Table::default(),
             defaults: Table::default(),
             advertised: Table::default(),
+            probes: Table::default(),
             models: Table::default(),
             agents: Table::default(),
             receipts: Receipts::default(),

@@ -38,6 +38,21 @@ impl Site {
         region: Option<&str>,
         credential: &Credential,
     ) -> Result<Self, Refusal> {
+        Ok(Self {
+            skip_tls_verify: cloud.skip_tls_verify,
+            auth: manifest.auth_type(&credential.auth_type)?.clone(),
+            credential: credential.clone(),
+            ..Self::anonymous(manifest, cloud, region)?
+        })
+    }
+
+    /// With nothing to sign and so nothing to give away, it takes any server's certificate: the
+    /// one that a cloud is known by may be pinned in its credential.
+    pub fn anonymous(
+        manifest: &Manifest,
+        cloud: &Cloud,
+        region: Option<&str>,
+    ) -> Result<Self, Refusal> {
         let region = cloud.region(region)?;
         let endpoints = cloud.endpoints_in(region);
         let given = endpoints.api.as_deref().map(str::trim);
@@ -62,9 +77,9 @@ impl Site {
             region: region.map(|region| region.name.clone()),
             extra_hosts: manifest.extra_hosts.iter().chain(known_hosts).cloned().collect(),
             ca_certificates: cloud.ca_certificates.clone(),
-            skip_tls_verify: cloud.skip_tls_verify,
-            auth: manifest.auth_type(&credential.auth_type)?.clone(),
-            credential: credential.clone(),
+            skip_tls_verify: true,
+            auth: AuthType::default(),
+            credential: Credential::empty(),
         })
     }
 
