@@ -1,0 +1,32 @@
+import socket
+
+import pytest
+
+from harness.definitions import clouds, credentials
+from rigs.maas.rig import MaasRig
+
+
+@pytest.fixture
+def maas(tmp_path):
+    """A simulated MAAS, on which nothing boots."""
+    rig = MaasRig(tmp_path, machines=3)
+    rig.start()
+    yield rig
+    rig.close()
+
+
+@pytest.fixture
+def lab(maas, controller):
+    """A controller that has that MAAS as the cloud `lab`, with the credential `ops`."""
+    run = controller.client.run
+    run("add-cloud", "lab", "-f", "-", stdin=clouds(lab=maas.cloud(maas.url)))
+    run("add-credential", "lab", "-f", "-", stdin=credentials("lab", {"ops": maas.credential()}))
+    return controller
+
+
+@pytest.fixture
+def closed_port():
+    """An address that refuses connections, and that nobody else can take."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield "{}:{}".format(*held.getsockname())
