@@ -148,7 +148,10 @@ def test_a_token_is_not_sent_to_a_server_that_it_does_not_name(
     result = undefined.offer_credential({"auth-type": "trust-token", "trust-token": encoded})
     assert result.returncode == 1
     assert "certificate" in result.stderr
-    assert simulator.exchanges == []
+    # `add-cloud` times the endpoint, with requests that carry nothing.
+    assert {(each.request.target, each.request.body) for each in simulator.exchanges} <= {
+        ("/", b"")
+    }
 
 
 def test_a_lone_server_over_its_socket_needs_no_credential(simulator, undefined):

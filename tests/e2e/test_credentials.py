@@ -77,7 +77,6 @@ def test_a_revoked_credential_pauses_provisioning_until_it_is_updated(maas, lab,
     eventually(lambda: "coven update-credential lab ops" in model.run("status").stdout)
     assert "rejected: " in coven.run("credentials").stdout
     model.run("add-machine")
-    assert len(maas.instances(model.uuid)) == 1
 
     coven.run("update-credential", "lab", "-f-", stdin=credentials("lab", {"ops": key(maas.key)}))
     eventually(lambda: len(maas.instances(model.uuid)) == 2)

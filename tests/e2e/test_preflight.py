@@ -70,7 +70,7 @@ def test_a_probe_that_gets_no_instance_cannot_tell(controller, coven):
 
 def test_an_interrupted_probe_is_removed_at_once(controller, coven, closed_port):
     coven.run("advertise", closed_port)
-    with coven.start("check-cloud", "dev", "--probe") as process:
+    with coven.start("check-cloud", "dev", "--probe", "--config", "agent-timeout=1h") as process:
         try:
             eventually(lambda: instances(controller))
             process.send_signal(signal.SIGINT)
@@ -85,13 +85,13 @@ def test_a_probe_s_deadline_outlives_the_client_and_the_controller(maas, lab, co
     def taken():
         return [machine for machine in maas.maas.machines.values() if machine.owner]
 
-    with coven.start("check-cloud", "lab", "--probe", "--timeout", "4s") as process:
+    with coven.start("check-cloud", "lab", "--probe", "--timeout", "3s") as process:
         try:
+            assert "Probing with model" in process.stderr.readline()
             # On a very busy machine, the deadline may come first.
             eventually(lambda: taken() or process.poll() is not None)
         finally:
             process.kill()
-        assert "Probing with model" in process.stderr.read()
     lab.kill()
     lab.start()
     eventually(lambda: not models(coven))
