@@ -2,6 +2,7 @@
 
 import base64
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,8 +44,13 @@ class Booter:
 
     def _run(self) -> None:
         try:
-            while not self._closing.wait(0.3):
-                self._follow({each.id: each for each in self._rig.instances(self._model)})
+            pause = 0.0
+            while not self._closing.wait(pause):
+                began = time.monotonic()
+                instances = self._rig.instances(self._model)
+                # A cloud that is slow to list needs its time for other things.
+                pause = min(0.2 + 2 * (time.monotonic() - began), 5)
+                self._follow({each.id: each for each in instances})
         except Exception as error:
             self._failure = error
             raise

@@ -71,30 +71,29 @@ class CloudModel(Model):
     def problems(self) -> set[str]:
         return {problem["code"] for problem in self.status()["problems"]}
 
-    def converge(self, count: int) -> dict[str, Instance]:
-        """Waits until there are so many machines, each started on one instance and no other.
+    def converged(self, count: int) -> dict[str, Instance]:
+        """Asserts that there are so many machines, each started on one instance and no other.
 
         Gives each machine's instance, which is the very one that its agent runs on.
         """
+        instances = {each.id: each for each in self.instances()}
+        assert len(instances) == count, list(instances.values())
+        status = self.status()
+        machines = status["machines"]
+        assert {each["instance-id"] for each in machines.values()} == set(instances), status
+        assert len(machines) == count
+        for machine in machines.values():
+            assert machine["juju-status"]["current"] == "started", machine
+            assert machine["machine-status"]["current"] == "running", machine
+            # These come from the agent, and the instance's id from the cloud.
+            reported = machine["network-interfaces"].values()
+            address = instances[machine["instance-id"]].addresses[0]
+            assert any(address in each["ip-addresses"] for each in reported), machine
+        assert not status["problems"] and not status["unsettled"], status
+        return {number: instances[each["instance-id"]] for number, each in machines.items()}
 
-        def converged() -> dict[str, Instance]:
-            instances = {each.id: each for each in self.instances()}
-            assert len(instances) == count, list(instances.values())
-            status = self.status()
-            machines = status["machines"]
-            assert {each["instance-id"] for each in machines.values()} == set(instances), status
-            assert len(machines) == count
-            for machine in machines.values():
-                assert machine["juju-status"]["current"] == "started", machine
-                assert machine["machine-status"]["current"] == "running", machine
-                # These come from the agent, and the instance's id from the cloud.
-                reported = machine["network-interfaces"].values()
-                address = instances[machine["instance-id"]].addresses[0]
-                assert any(address in each["ip-addresses"] for each in reported), machine
-            assert not status["problems"] and not status["unsettled"], status
-            return {number: instances[each["instance-id"]] for number, each in machines.items()}
-
-        return eventually(converged, f"{count} machines, with an instance each")
+    def converge(self, count: int) -> dict[str, Instance]:
+        return eventually(lambda: self.converged(count), f"{count} machines, with an instance each")
 
     def destroy(self, *flags: Argument) -> None:
         super().destroy(*flags)

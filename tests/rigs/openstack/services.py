@@ -92,7 +92,27 @@ def neutron(url: str) -> Any:
     driver.bind_port = lambda _, port: port.set_binding(
         port.segments_to_bind[0]["id"], "other", {}, status="ACTIVE"
     )
-    return config.load_paste_app("neutron")
+    return remembering_networks(config.load_paste_app("neutron"))
+
+
+def remembering_networks(app: Any) -> Any:
+    """Nova reads a network many times for each boot, which is half of Neutron's work."""
+    webob = load("webob")
+    replies: dict[tuple[str, str], Any] = {}
+
+    def serve(environ: Any, start_response: Any) -> Any:
+        request = webob.Request(environ)
+        if not request.path.startswith(("/v2.0/networks", "/v2.0/subnets")):
+            return app(environ, start_response)
+        key = request.headers.get("X-Auth-Token"), request.path_qs
+        if request.method != "GET":
+            reply = request.get_response(app)
+            replies.clear()
+        elif (reply := replies.get(key)) is None:
+            reply = replies[key] = request.get_response(app)
+        return reply.copy()(environ, start_response)
+
+    return serve
 
 
 def nova(url: str) -> Any:
@@ -118,6 +138,9 @@ def nova(url: str) -> Any:
         return file.read_text() if file.exists() else ""
 
     load("nova.virt.fake").FakeDriver.get_console_output = console
+    # Naming each listed server's groups takes two calls to Neutron, and nothing here reads them.
+    groups = load("nova.network.security_group_api")
+    groups.get_instances_security_groups_bindings = lambda *arguments, **options: {}
     hosts = {"conductor": ["rig"], "compute": ["az1-host", "az2-host"], "scheduler": ["rig"]}
     service = load("nova.service").Service
     for kind, names in hosts.items():
