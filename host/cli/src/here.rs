@@ -1,4 +1,5 @@
-//! A controller that runs on this machine, out of the data directory.
+//! A controller's directory on this machine: the controller itself if it runs here, and what this
+//! client needs to log in to its machines and to clean up after it.
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
@@ -26,6 +27,8 @@ use crate::{
 
 /// Is in a controller's directory until its bootstrap has finished.
 const UNFINISHED: &str = "unfinished";
+
+const SSH_KEY: &str = "id_ed25519";
 
 const POLL: Duration = Duration::from_millis(10);
 
@@ -90,6 +93,25 @@ impl Here {
         self.dir.join("controller.log")
     }
 
+    pub fn footprint(&self) -> PathBuf {
+        self.dir.join("footprint.json")
+    }
+
+    /// Holds the host key of the controller's machine, if it has one.
+    pub fn known_hosts(&self) -> PathBuf {
+        self.dir.join("known_hosts")
+    }
+
+    /// The key that the controller's machines admit, if its bootstrap made one.
+    pub fn ssh_key(&self) -> Option<PathBuf> {
+        Some(self.dir.join(SSH_KEY)).filter(|key| key.exists())
+    }
+
+    /// Gives its public half.
+    pub async fn make_ssh_key(&self) -> Result<String, Refusal> {
+        crate::ssh::make_key(&self.dir.join(SSH_KEY), "coven-client").await
+    }
+
     pub fn pid(&self) -> Option<u32> {
         coven_controller::running_pid(&self.state())
     }
@@ -101,6 +123,9 @@ impl Here {
             abandoned.try_lock().map_err(|_| {
                 Refusal::conflict("another bootstrap of a controller of that name is under way")
             })?;
+            if let Some(footprint) = crate::bootstrap::Footprint::load(&self.footprint())? {
+                footprint.erase().await?;
+            }
             self.remove().await?;
         }
         let _lock = Lock::take()?;

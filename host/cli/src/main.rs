@@ -1,13 +1,17 @@
 //! The `coven` command.
 
 mod arguments;
+mod binaries;
+mod bootstrap;
 mod clouds;
 mod commands;
 mod error;
 mod files;
 mod here;
+mod manual;
 mod not_yet;
 mod session;
+mod ssh;
 mod status;
 mod ui;
 

@@ -15,12 +15,12 @@ const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
     create-backup create-storage-pool dashboard debug-code debug-hooks \
     default-credential default-region detach-storage diff-bundle disable-command disable-user \
     download download-backup enable-command enable-ha enable-user exec export-bundle find \
-    find-offers grant grant-cloud grant-secret import-ssh-key info kill-controller login logout \
+    find-offers grant grant-cloud grant-secret import-ssh-key info login logout \
     migrate offer offers operations refresh register \
     remove-offer remove-saas remove-secret remove-storage remove-user resources \
-    resume-relation revoke revoke-cloud revoke-secret run scale-application scp secrets \
+    resume-relation revoke revoke-cloud revoke-secret run scale-application secrets \
     set-application-base show-action show-application \
-    show-offer show-operation show-secret show-storage show-task show-unit show-user spaces ssh \
+    show-offer show-operation show-secret show-storage show-task show-unit show-user spaces \
     storage storage-pools subnets suspend-relation trust unregister \
     update-secret upgrade-controller upgrade-machine upgrade-model users \
     wait-for whoami";
@@ -29,15 +29,15 @@ const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-b
 
 const FLAGS: &[(&str, &str)] = &[
     ("add-cloud", "--target-controller"),
-    ("add-machine", "--disks --private-key --public-key"),
+    ("add-machine", "--disks --public-key"),
     ("add-model", "--owner"),
     ("add-unit", "--attach-storage"),
     (
         "bootstrap",
-        "--agent-version --auto-upgrade --bootstrap-base --bootstrap-constraints \
+        "--agent-version --auto-upgrade \
          --bootstrap-image --build-agent --clouds --constraints --controller-charm-channel \
-         --controller-charm-path --credential --force --keep-broken --metadata-source --regions \
-         --storage-pool --to",
+         --controller-charm-path --force --keep-broken --metadata-source --regions \
+         --storage-pool",
     ),
     ("config", "--color --no-color"),
     ("debug-log", "--include-labels --exclude-labels --location --retry --retry-delay"),
@@ -55,6 +55,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("remove-machine", "--dry-run --keep-instance"),
     ("remove-unit", "--dry-run --num-units"),
     ("show-controller", "--show-password"),
+    ("scp", "--container --proxy"),
     ("status", "--retry-count --retry-delay --storage"),
 ];
 

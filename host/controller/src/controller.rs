@@ -87,6 +87,14 @@ impl Controller {
         })
     }
 
+    /// The file of a blob that a request names.
+    pub fn blob(&self, digest: coven_model::Digest) -> Result<std::path::PathBuf, Refusal> {
+        match self.blobs.contains(digest) {
+            true => Ok(self.blobs.path(digest)),
+            false => Err(Refusal::not_found(format!("blob {digest}")).hint("upload it first")),
+        }
+    }
+
     pub fn models(&self) -> Vec<Arc<LiveModel>> {
         self.models.read().values().cloned().collect()
     }

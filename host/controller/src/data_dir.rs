@@ -34,13 +34,8 @@ impl DataDir {
         self.0.join("logs").join(model.to_string())
     }
 
-    /// Compiled plugins are shared by one user's controllers, so that a bootstrap need not compile.
     pub fn compile_cache(&self) -> PathBuf {
-        let var = |name| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
-        let shared = var("COVEN_CACHE")
-            .or_else(|| Some(var("XDG_CACHE_HOME")?.join("coven")))
-            .or_else(|| Some(var("HOME")?.join(".cache/coven")));
-        shared.unwrap_or_else(|| self.0.clone()).join("compiled")
+        compile_cache(&self.0)
     }
 
     /// The address is in a plain file, so that an operator can change it when the old one is gone.
@@ -96,6 +91,16 @@ impl DataDir {
 /// Where the controller of a data directory listens when it next starts.
 pub fn listen_address(dir: &Path) -> Result<SocketAddr, Refusal> {
     DataDir::new(dir).listen_address()
+}
+
+/// Compiled plugins are shared by one user's controllers and client. A user with no home keeps
+/// them in `fallback`.
+pub fn compile_cache(fallback: &Path) -> PathBuf {
+    let var = |name| std::env::var_os(name).map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let shared = var("COVEN_CACHE")
+        .or_else(|| Some(var("XDG_CACHE_HOME")?.join("coven")))
+        .or_else(|| Some(var("HOME")?.join(".cache/coven")));
+    shared.unwrap_or_else(|| fallback.into()).join("compiled")
 }
 
 /// The process that is serving a data directory, if any is.

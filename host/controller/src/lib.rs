@@ -21,7 +21,7 @@ mod trial;
 use std::path::Path;
 
 use coven_model::{Refusal, Timestamp};
-pub use data_dir::{listen_address, running_pid};
+pub use data_dir::{compile_cache, listen_address, running_pid};
 pub use plugins::Builtins;
 pub use setup::{Initialised, Setup, initialise};
 use tokio::signal::unix::{SignalKind, signal};

@@ -29,6 +29,7 @@ use crate::{
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct Setup {
+    pub uuid: ControllerUuid,
     pub name: ControllerName,
     /// With port 0, a free port is chosen and kept.
     pub listen: SocketAddr,
@@ -78,7 +79,7 @@ pub async fn initialise(
     let listen = free_address(setup.listen)?;
     let addresses = advertised(listen, &setup.advertise)?;
     let (authority, admin_token) = (pki::authority()?, random::token()?);
-    let uuid = ControllerUuid(uuid::Uuid::new_v4());
+    let uuid = setup.uuid;
     let mut registry = Registry::new(ControllerInfo {
         uuid,
         name: setup.name,

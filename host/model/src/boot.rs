@@ -102,7 +102,7 @@ impl FirstBoot {
     /// standard input, and holds the token. SSH keys and the site are left to [`Self::user_data`].
     ///
     /// It returns once the agent has started, or else after `$COVEN_BOOT_PATIENCE` seconds (60 by
-    /// default), when it goes on trying in the background.
+    /// default), when it goes on trying in the background, unless `$COVEN_BOOT_GIVE_UP` is set.
     pub fn script(&self) -> String {
         let Enrolment { addresses, ca_certificate, machine, .. } = &self.enrolment;
         let digests = self.agents.iter().map(|(arch, sum)| format!("{}={sum}", arch.kernel_name()));
@@ -120,17 +120,13 @@ impl FirstBoot {
         let mut script = String::from("#!/bin/sh\n");
         for (name, value) in variables {
             // Unsetting it first keeps a secret out of the environment, should the name be there.
-            script += &format!("unset {name}; {name}={}\n", quote(&value));
+            script += &format!("unset {name}; {name}={}\n", crate::text::shell_word(&value));
         }
-        let addresses: Vec<_> = addresses.iter().map(|address| quote(address)).collect();
+        let addresses: Vec<_> =
+            addresses.iter().map(|address| crate::text::shell_word(address)).collect();
         script += &format!("set -- {}\n", addresses.join(" "));
         script + &compact(include_str!("boot/first-boot.sh"))
     }
-}
-
-/// Makes any text one word of shell.
-fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
 }
 
 /// Drops a script's comments and indentation, since clouds limit the size of user-data.

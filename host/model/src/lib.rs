@@ -30,6 +30,7 @@ pub mod registry;
 mod removal;
 #[cfg(test)]
 mod simulation;
+pub mod ssh;
 pub mod state;
 pub mod status;
 pub mod text;

@@ -40,6 +40,11 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// Makes any text one word of shell.
+pub fn shell_word(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
 /// Reads a duration such as `90s`, `5m`, `1h30m` or `0.5s`.
 pub fn duration(text: &str) -> Result<SignedDuration, Refusal> {
     if text == "0" {

@@ -2,12 +2,14 @@
 
 mod clouds;
 mod controller;
+mod machines;
 mod model;
 mod preflight;
 mod status;
 
 pub use clouds::*;
 pub use controller::*;
+pub use machines::*;
 pub use model::*;
 pub use preflight::*;
 pub use status::*;

@@ -23,7 +23,6 @@ const CLOUDS: &str = "clouds.yaml";
 const CREDENTIALS: &str = "credentials.yaml";
 
 /// A plugin that this client can run.
-#[allow(dead_code)]
 pub struct LocalPlugin {
     pub manifest: Manifest,
     pub component: &'static [u8],
@@ -194,7 +193,6 @@ pub fn choose_credential(
 }
 
 /// All that it takes to reach a cloud from this client.
-#[allow(dead_code)]
 pub struct Resolved {
     pub cloud: Cloud,
     pub region: Option<String>,
@@ -204,7 +202,6 @@ pub struct Resolved {
 }
 
 /// Finds `CLOUD[/REGION]` and a credential for it, in the files and among the known clouds.
-#[allow(dead_code)]
 pub fn resolve(place: &CloudRegion, name: Option<&CredentialName>) -> Result<Resolved, Refusal> {
     let CloudSummary { mut cloud, built_in, default_region, .. } = find(&place.cloud)?;
     let plugin = plugin(&cloud.kind)?;

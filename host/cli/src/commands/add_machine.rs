@@ -1,6 +1,6 @@
 use clap::Args;
 use coven_api::calls::AddMachines;
-use coven_model::{Base, Refusal};
+use coven_model::Base;
 
 use crate::{
     arguments,
@@ -14,9 +14,11 @@ use crate::{
 #[command(after_help = "Examples:
   coven add-machine
   coven add-machine -n 3 --constraints mem=8G
-  coven add-machine zone=west")]
+  coven add-machine zone=west
+  coven add-machine ssh:ubuntu@10.0.0.7")]
 pub struct AddMachine {
-    /// Where to start it: zone=NAME, or a host that the cloud knows
+    /// Where to start it: zone=NAME, or a host that the cloud knows. ssh:[USER@]HOST[:PORT] takes a
+    /// running host as it is
     placement: Option<String>,
     /// How many machines to add
     #[arg(short = 'n', value_name = "N", default_value_t = 1)]
@@ -27,14 +29,30 @@ pub struct AddMachine {
     /// What they must offer, such as "mem=4G cores=2"
     #[arg(long)]
     constraints: Vec<String>,
+    /// The key to log in with, for ssh:
+    #[arg(long, value_name = "FILE")]
+    private_key: Option<std::path::PathBuf>,
     #[command(flatten)]
     model: ModelFlag,
 }
 
 impl AddMachine {
     pub async fn run(self) -> Result {
-        if self.placement.as_ref().is_some_and(|text| text.starts_with("ssh:")) {
-            return Err(Refusal::unsupported("coven does not add machines over SSH yet").into());
+        if let Some(host) = self.placement.as_ref().and_then(|text| text.strip_prefix("ssh:")) {
+            if self.count != 1 || self.base.is_some() || !self.constraints.is_empty() {
+                let message = "-n, --base and --constraints do not apply to a host that exists";
+                return Err(Error::usage(message, "run the command without them"));
+            }
+            let (host, model) = (host.parse().map_err(Error::Usage)?, self.model.open().await?);
+            let id = crate::manual::enrol(&model, host, self.private_key.as_deref()).await?;
+            ui::note(format!("created machine {id}"));
+            return Ok(());
+        }
+        if self.private_key.is_some() {
+            return Err(Error::usage(
+                "--private-key is only for ssh:",
+                "run the command without it",
+            ));
         }
         let request = AddMachines {
             count: self.count,

@@ -1,20 +1,30 @@
 use std::{
     net::{IpAddr, Ipv4Addr, SocketAddr},
-    path::PathBuf,
+    pin::{Pin, pin},
+    time::Duration,
 };
 
 use clap::Args;
-use coven_api::{DEFAULT_PORT, calls::NewModel, client::Endpoint};
-use coven_controller::Setup;
+use coven_api::{
+    DEFAULT_PORT,
+    calls::{NewModel, ShowController},
+    client::Endpoint,
+};
+use coven_controller::{Initialised, Setup};
 use coven_model::{
-    Arch, CloudName, ControllerName, ModelName, Refusal, UserName, cloud::Cloud, commands::SshKey,
+    Arch, Base, ControllerName, ControllerUuid, CredentialName, ModelName, ModelUuid, Refusal,
+    UserName, address, commands::SshKey, model_config, placement::Placement,
 };
 use tokio::signal::unix::{SignalKind, signal};
+use uuid::Uuid;
 
 use super::add_model;
 use crate::{
     arguments::{self, CloudRegion},
-    error::{Result, cannot},
+    binaries,
+    bootstrap::{self, Direct, Footprint, Wanted, enrol},
+    clouds::local::{self, Resolved},
+    error::{Error, Result, cannot},
     files::{Account, Controllers},
     here::Here,
     session::Controller,
@@ -28,7 +38,10 @@ const DEV: &str = "dev";
 #[derive(Args)]
 #[command(after_help = "Examples:
   coven bootstrap dev
-  coven bootstrap dev lab --add-model demo --model-default update-status-hook-interval=30s")]
+  coven bootstrap dev lab --add-model demo --model-default update-status-hook-interval=30s
+  coven bootstrap localhost
+  coven bootstrap aws/eu-west-1 prod --bootstrap-constraints mem=2G
+  coven bootstrap lab-maas --here --listen 10.0.8.5")]
 pub struct Bootstrap {
     /// Its first cloud. The machines of `dev` are processes on this computer
     #[arg(value_name = "CLOUD[/REGION]")]
@@ -38,7 +51,8 @@ pub struct Bootstrap {
     /// Run the controller on this computer, as `dev` always does
     #[arg(long)]
     here: bool,
-    /// Where to listen, as IP or IP:PORT [default: a free port on 127.0.0.1]
+    /// Where to listen, as IP or IP:PORT [default: port 17070 of its machine, or with --here a free
+    /// port on 127.0.0.1]
     #[arg(long, value_name = "ADDRESS", value_parser = listen_address)]
     listen: Option<SocketAddr>,
     /// Where machines find the controller, as HOST or HOST:PORT [default: where it listens]
@@ -53,6 +67,61 @@ pub struct Bootstrap {
     /// Keep the current controller
     #[arg(long)]
     no_switch: bool,
+    /// Which of this client's credentials to use
+    #[arg(long, value_name = "NAME")]
+    credential: Option<CredentialName>,
+    #[command(flatten)]
+    machine: Machine,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The controller's machine")]
+struct Machine {
+    /// Its operating system [default: ubuntu@24.04]
+    #[arg(long, value_name = "BASE")]
+    bootstrap_base: Option<Base>,
+    /// What it must offer, such as "mem=2G"
+    #[arg(long, value_name = "CONSTRAINTS")]
+    bootstrap_constraints: Vec<String>,
+    /// Where to start it: zone=NAME, or a host that the cloud knows
+    #[arg(long, value_name = "PLACEMENT")]
+    to: Option<Placement>,
+    /// How long it has to start and admit SSH [default: 20m]
+    #[arg(long, value_name = "TIMEOUT", value_parser = arguments::duration)]
+    bootstrap_timeout: Option<Duration>,
+}
+
+impl Machine {
+    /// None for a controller that runs here.
+    fn wanted(&self, here: bool) -> Result<Option<Wanted>> {
+        let mut constraints = arguments::constraints(&self.bootstrap_constraints)?;
+        let Self { bootstrap_base: base, to: placement, bootstrap_timeout: timeout, .. } = self;
+        if here
+            && (base.is_some()
+                || placement.is_some()
+                || timeout.is_some()
+                || !constraints.is_empty())
+        {
+            let message = "--bootstrap-* and --to do not apply to a controller on this computer";
+            return Err(Error::usage(message, "run the command without them"));
+        }
+        if let Some(Placement::Machine(id)) = placement {
+            return Err(Error::usage(
+                format!("there is no machine {id} yet"),
+                "give zone=NAME or a host",
+            ));
+        }
+        let arch = constraints.hardware().arch.unwrap_or(Arch::NATIVE);
+        binaries::find("coven", arch)?;
+        binaries::find("coven-agent", arch)?;
+        constraints = constraints.with_arch(arch);
+        Ok((!here).then(|| Wanted {
+            base: base.clone().unwrap_or_default(),
+            constraints,
+            placement: placement.clone(),
+            timeout: timeout.unwrap_or(Duration::from_secs(20 * 60)),
+        }))
+    }
 }
 
 fn listen_address(text: &str) -> Result<SocketAddr, Refusal> {
@@ -65,15 +134,20 @@ fn listen_address(text: &str) -> Result<SocketAddr, Refusal> {
 
 impl Bootstrap {
     pub async fn run(self) -> Result {
-        let setup = self.setup()?;
+        let wanted = self.machine.wanted(self.here || self.cloud.cloud.as_str() == DEV)?;
+        let place = local::resolve(&self.cloud, self.credential.as_ref())?;
+        let setup = self.setup(&place, wanted.as_ref())?;
+        let on_loopback = setup.listen.ip().is_loopback() && setup.advertise.is_empty();
         if Controllers::load()?.controllers.contains_key(&setup.name) {
             return Err(taken(&setup.name).into());
         }
-        let controller = self.bootstrap_here(setup).await?;
+        let controller = self.bootstrap(place, wanted, setup).await?;
         let address = controller.account.endpoint.addresses.first().map_or("", String::as_str);
         ui::note(format!("Controller \"{}\" is running at {address}", controller.name));
         if controller.account.cloud.as_str() == DEV {
             ui::warn("charms on the dev cloud run as you, unconfined: deploy only what you trust");
+        } else if on_loopback {
+            ui::warn("no machine of the cloud can reach that address: --listen chooses another");
         }
         let Some(name) = self.add_model else {
             ui::note("Next, make a model with `coven add-model NAME`");
@@ -91,73 +165,161 @@ impl Bootstrap {
     }
 
     /// Reads and checks all that can be before anything is made.
-    fn setup(&self) -> Result<Setup> {
-        let CloudRegion { cloud: cloud_name, region } = self.cloud.clone();
-        let cloud = find_cloud(&cloud_name)?;
-        let region = cloud.region(region.as_deref())?.map(|region| region.name.clone());
+    fn setup(&self, place: &Resolved, wanted: Option<&Wanted>) -> Result<Setup> {
+        let manifest = &place.plugin.manifest;
+        let model_defaults = arguments::settings(&self.model_default, None)?;
+        for (key, text) in &model_defaults {
+            model_config::parse(key, text, &manifest.config)?;
+        }
+        self.advertise.iter().try_for_each(|text| address::parse(text, DEFAULT_PORT).map(drop))?;
+        wanted.iter().try_for_each(|wanted| manifest.check_constraints(&wanted.constraints))?;
+        let listen = match (self.listen, wanted) {
+            (Some(listen), Some(_)) if listen.port() == 0 => {
+                let message = "a controller on a machine needs a fixed port, for its firewall";
+                return Err(Error::usage(message, "give one, as in --listen 0.0.0.0:17070"));
+            }
+            (Some(listen), _) => listen,
+            (None, Some(_)) => (Ipv4Addr::UNSPECIFIED, DEFAULT_PORT).into(),
+            (None, None) => (Ipv4Addr::LOCALHOST, 0).into(),
+        };
+        let region = place.cloud.region(place.region.as_deref())?;
         Ok(Setup {
-            name: self.name.clone().map_or_else(|| cloud_name.as_str().parse(), Ok)?,
-            listen: self.listen.unwrap_or((Ipv4Addr::LOCALHOST, 0).into()),
+            uuid: ControllerUuid(Uuid::new_v4()),
+            name: self.name.clone().map_or_else(|| self.cloud.cloud.as_str().parse(), Ok)?,
+            listen,
             advertise: self.advertise.clone(),
-            cloud_name,
-            cloud,
-            region,
+            cloud_name: self.cloud.cloud.clone(),
+            cloud: place.cloud.clone(),
+            region: region.map(|region| region.name.clone()),
             credential: None,
-            model_defaults: arguments::settings(&self.model_default, None)?,
+            model_defaults,
             ssh_keys: own_ssh_keys(),
-            agents: vec![(Arch::NATIVE, agent_binary()?)],
+            agents: binaries::agents()?,
         })
     }
 
     /// If it fails or is interrupted, it leaves nothing.
-    async fn bootstrap_here(&self, setup: Setup) -> Result<Controller> {
+    async fn bootstrap(
+        &self,
+        place: Resolved,
+        wanted: Option<Wanted>,
+        setup: Setup,
+    ) -> Result<Controller> {
         let interrupted = interruption()?;
-        let here = Here::named(&setup.name)?;
+        let (here, name) = (Here::named(&setup.name)?, setup.name.clone());
         let _claim = here.claim().await?;
-        let result = install_here(&here, setup, !self.no_switch, interrupted).await;
+        let result = install(&here, place, wanted, setup, !self.no_switch, pin!(interrupted)).await;
         if result.is_err()
-            && let Err(refusal) = here.remove().await
+            && let Err(refusal) = undo(&here).await
         {
-            ui::warn(refusal);
+            ui::warn(format!("{refusal}; `coven kill-controller {name}` tries again"));
         }
         result
     }
 }
 
-async fn install_here(
+async fn unless<T, E: From<Refusal>>(
+    interrupted: Pin<&mut impl Future<Output = Refusal>>,
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, E> {
+    tokio::select! {
+        outcome = work => outcome,
+        refusal = interrupted => Err(refusal.into()),
+    }
+}
+
+/// A second interruption ends it, and leaves the footprint for `kill-controller`.
+async fn undo(here: &Here) -> Result<(), Refusal> {
+    if let Some(footprint) = Footprint::load(&here.footprint())? {
+        unless(pin!(interruption()?), footprint.erase()).await?;
+    }
+    here.remove().await
+}
+
+async fn install(
     here: &Here,
+    mut place: Resolved,
+    wanted: Option<Wanted>,
     mut setup: Setup,
     switch: bool,
-    interrupted: impl Future<Output = Refusal>,
+    mut interrupted: Pin<&mut impl Future<Output = Refusal>>,
 ) -> Result<Controller> {
+    let (name, mut footprint) = (setup.name.clone(), footprint(&place, &setup));
     if setup.cloud_name.as_str() == DEV {
         setup.cloud.endpoints.api = Some(here.start_dev_cloud().await?);
+    } else {
+        enrol::spend_token(&mut place, &footprint).await?;
+        unless(interrupted.as_mut(), Direct::of(&place, &footprint)?.check(&footprint)).await?;
+        setup.credential = place.credential.clone();
+        setup.ssh_keys.push(here.make_ssh_key().await?);
     }
-    let (name, cloud, region) =
-        (setup.name.clone(), setup.cloud_name.clone(), setup.region.clone());
-    let made = coven_controller::initialise(&here.state(), setup, coven_builtins::ALL).await?;
-    let account = Account {
-        uuid: made.uuid,
-        endpoint: Endpoint {
-            addresses: vec![here.address()?],
-            ca_certificate: made.ca_certificate,
-        },
-        user: UserName::admin(),
-        token: made.admin_token,
-        cloud,
-        region,
-        current_model: None,
-        here: true,
+    let (made, addresses) = match &wanted {
+        None => {
+            // Not interrupted: a write that was cut short could land while the directory is removed.
+            let made =
+                coven_controller::initialise(&here.state(), setup, coven_builtins::ALL).await?;
+            (made, vec![here.address()?])
+        }
+        Some(wanted) => {
+            let direct = Direct::of(&place, &footprint)?;
+            footprint.save(&here.footprint())?;
+            enrol::replace_socket(&direct, &mut setup, &mut footprint, &here.footprint()).await?;
+            let provider = direct.provider(footprint.model);
+            let installing = bootstrap::install(here, &provider, &mut footprint, wanted, setup);
+            unless(interrupted.as_mut(), installing).await?
+        }
     };
-    let controller = Controller::new(name, account)?;
-    // No earlier: a write that was cut short could land while the directory is being removed.
-    tokio::select! {
-        started = here.start(&controller) => started?,
-        refusal = interrupted => return Err(refusal.into()),
-    };
+    let controller = Controller::new(name, account(made, addresses, &footprint, wanted.is_none()))?;
+    match wanted {
+        None => drop(unless(interrupted, here.start(&controller)).await?),
+        Some(_) => unless(interrupted, await_answer(&controller)).await?,
+    }
+    footprint.save(&here.footprint())?;
     remember(&controller, switch)?;
     here.finish()?;
     Ok(controller)
+}
+
+fn footprint(place: &Resolved, setup: &Setup) -> Footprint {
+    Footprint {
+        controller: setup.uuid,
+        model: ModelUuid(Uuid::new_v4()),
+        cloud: setup.cloud_name.clone(),
+        region: setup.region.clone(),
+        credential: place.credential.as_ref().map(|(name, _)| name.clone()),
+        config: setup.model_defaults.clone(),
+        keys: Vec::new(),
+        certificate: None,
+    }
+}
+
+fn account(
+    made: Initialised,
+    addresses: Vec<String>,
+    footprint: &Footprint,
+    here: bool,
+) -> Account {
+    Account {
+        uuid: made.uuid,
+        endpoint: Endpoint { addresses, ca_certificate: made.ca_certificate },
+        user: UserName::admin(),
+        token: made.admin_token,
+        cloud: footprint.cloud.clone(),
+        region: footprint.region.clone(),
+        current_model: None,
+        here,
+    }
+}
+
+async fn await_answer(controller: &Controller) -> Result<(), Refusal> {
+    let began = tokio::time::Instant::now();
+    while let Err(error) = controller.client.call(&ShowController {}).await {
+        if began.elapsed() > Duration::from_secs(120) {
+            return Err(Refusal::from(error).hint("this computer must reach the controller's port"));
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    Ok(())
 }
 
 fn remember(controller: &Controller, switch: bool) -> Result<(), Refusal> {
@@ -188,25 +350,6 @@ pub fn interruption() -> Result<impl Future<Output = Refusal>, Refusal> {
         }
         Refusal::unavailable("the bootstrap was interrupted")
     })
-}
-
-fn find_cloud(name: &CloudName) -> Result<Cloud, Refusal> {
-    let dev = coven_builtins::ALL.iter().find(|(plugin, _)| *plugin == DEV);
-    let manifest = dev.map(|(_, component)| coven_sandbox::inspect(component)).transpose()?;
-    manifest.and_then(|found| found.manifest.clouds().remove(name)).ok_or_else(|| {
-        Refusal::unsupported(format!("cannot bootstrap on cloud \"{name}\""))
-            .hint("run `coven bootstrap dev`")
-    })
-}
-
-fn agent_binary() -> Result<PathBuf, Refusal> {
-    let coven = std::env::current_exe().map_err(cannot("find", "this program"))?;
-    let agent = coven.with_file_name("coven-agent");
-    match agent.is_file() {
-        true => Ok(agent),
-        false => Err(Refusal::not_found(agent.display())
-            .hint("install coven-agent in the same directory as coven")),
-    }
 }
 
 /// The public halves of the keys that `ssh` offers by default.

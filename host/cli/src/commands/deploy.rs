@@ -1,11 +1,12 @@
-use std::{fs::File, io, path::Path};
+use std::path::Path;
 
 use clap::Args;
 use coven_api::calls;
-use coven_model::{AppName, Base, Digest, Hasher, Refusal, placement::Placement};
+use coven_model::{AppName, Base, Refusal, placement::Placement};
 
 use crate::{
     arguments,
+    binaries::measure,
     error::{Result, cannot},
     session::ModelFlag,
     ui::{self, Progress},
@@ -118,10 +119,4 @@ fn local_charm(given: &str) -> Result<&Path, Refusal> {
         return Err(Refusal::invalid(format!("{given} is neither a file nor a directory")));
     }
     Ok(path)
-}
-
-fn measure(file: &Path) -> io::Result<(Digest, u64)> {
-    let mut hasher = Hasher::default();
-    let size = io::copy(&mut File::open(file)?, &mut hasher)?;
-    Ok((hasher.finish(), size))
 }

@@ -7,6 +7,7 @@ use coven_model::{ControllerName, Refusal, RefusalKind, state::Life, text};
 use super::destroy_model::wait_until_gone;
 use crate::{
     arguments::{self, Force, StorageFate},
+    bootstrap::Footprint,
     error::{Error, Result},
     files::Controllers,
     here::Here,
@@ -37,9 +38,17 @@ pub struct DestroyController {
 impl DestroyController {
     pub async fn run(self) -> Result {
         let controller = Controller::open(Some(&self.name))?;
-        let here = Here::of(&controller)?;
-        // With no state, an earlier run got as far as removing it, or someone did so by hand.
-        if here.state().exists() {
+        let here = Here::named(&self.name)?;
+        if !controller.account.here {
+            let footprint = Footprint::load(&here.footprint())?.ok_or_else(|| {
+                Refusal::conflict(format!("this client did not bootstrap \"{}\"", self.name))
+                    .hint("destroy it from the client that did")
+            })?;
+            self.agree(&controller).await?;
+            self.destroy_models(&controller).await?;
+            footprint.erase().await?;
+        } else if here.state().exists() {
+            // With no state, an earlier run got as far as removing it, or someone did so by hand.
             let controller = here.follow(controller)?;
             // Only a running controller can clear its machines out of their clouds.
             let started = here.start(&controller).await?;
@@ -50,17 +59,16 @@ impl DestroyController {
             agreed?;
             self.destroy_models(&controller).await?;
         }
-        here.remove().await?;
-        Controllers::update(|known| {
-            known.forget(&self.name);
-            Ok(())
-        })?;
-        ui::note(format!("Destroyed controller \"{}\"", self.name));
-        Ok(())
+        forget(&self.name, &here).await
+    }
+
+    async fn destroy_models(&self, controller: &Controller) -> Result {
+        destroy_models(controller, self.destroy_all_models, self.force.force, self.model_timeout)
+            .await
     }
 
     async fn agree(&self, controller: &Controller) -> Result {
-        let models = self.doomed_models(controller).await?;
+        let models = doomed_models(controller, self.destroy_all_models).await?;
         let warning = format!(
             "This destroys controller \"{}\", with {} and {}.",
             self.name,
@@ -69,38 +77,57 @@ impl DestroyController {
         );
         self.confirm.by_name(&warning, "controller", self.name.as_str())
     }
+}
 
-    /// As in Juju, a model with nothing in it goes without `--destroy-all-models`.
-    async fn doomed_models(&self, controller: &Controller) -> Result<Vec<ModelSummary>> {
-        let models = controller.call(&ListModels {}).await?;
-        let in_use = |model: &&ModelSummary| {
-            model.life == Life::Alive && (model.applications > 0 || !model.machines.is_empty())
-        };
-        let in_use = text::list(models.iter().filter(in_use).map(|model| &model.name));
-        if in_use.is_empty() || self.destroy_all_models {
-            return Ok(models);
-        }
-        Err(Refusal::conflict(format!("controller \"{}\" has models in use: {in_use}", self.name))
-            .hint("to destroy them too, add --destroy-all-models")
-            .into())
+/// Removes what this client has of a controller that is gone.
+pub async fn forget(name: &ControllerName, here: &Here) -> Result {
+    here.remove().await?;
+    Controllers::update(|known| {
+        known.forget(name);
+        Ok(())
+    })?;
+    ui::note(format!("Destroyed controller \"{name}\""));
+    Ok(())
+}
+
+/// As in Juju, a model with nothing in it goes without `--destroy-all-models`.
+async fn doomed_models(controller: &Controller, all: bool) -> Result<Vec<ModelSummary>> {
+    let models = controller.call(&ListModels {}).await?;
+    let in_use = |model: &&ModelSummary| {
+        model.life == Life::Alive && (model.applications > 0 || !model.machines.is_empty())
+    };
+    let in_use = text::list(models.iter().filter(in_use).map(|model| &model.name));
+    if in_use.is_empty() || all {
+        return Ok(models);
     }
+    Err(Refusal::conflict(format!(
+        "controller \"{}\" has models in use: {in_use}",
+        controller.name
+    ))
+    .hint("to destroy them too, add --destroy-all-models")
+    .into())
+}
 
-    async fn destroy_models(&self, controller: &Controller) -> Result {
-        // It looks again at the end, since someone may have added a model meanwhile.
-        loop {
-            let models = self.doomed_models(controller).await?;
-            if models.is_empty() {
-                return Ok(());
-            }
-            let uuids: Vec<_> = models.iter().map(|model| model.uuid).collect();
-            for summary in models {
-                let model = Model { controller: controller.clone(), summary };
-                match model.call(&DestroyModel { force: self.force.force }).await {
-                    Err(Error::Refused(gone)) if gone.kind == RefusalKind::NotFound => {}
-                    result => result?,
-                }
-            }
-            wait_until_gone(controller, &uuids, self.model_timeout).await?;
+pub async fn destroy_models(
+    controller: &Controller,
+    all: bool,
+    force: bool,
+    timeout: Option<Duration>,
+) -> Result {
+    // It looks again at the end, since someone may have added a model meanwhile.
+    loop {
+        let models = doomed_models(controller, all).await?;
+        if models.is_empty() {
+            return Ok(());
         }
+        let uuids: Vec<_> = models.iter().map(|model| model.uuid).collect();
+        for summary in models {
+            let model = Model { controller: controller.clone(), summary };
+            match model.call(&DestroyModel { force }).await {
+                Err(Error::Refused(gone)) if gone.kind == RefusalKind::NotFound => {}
+                result => result?,
+            }
+        }
+        wait_until_gone(controller, &uuids, timeout).await?;
     }
 }

@@ -1,5 +1,6 @@
 //! The commands. Each is a struct of its arguments, with its help, an example and a `run`.
 
+mod add_agent;
 mod add_cloud;
 mod add_credential;
 mod add_machine;
@@ -18,6 +19,7 @@ mod debug_log;
 mod deploy;
 mod destroy_controller;
 mod destroy_model;
+mod kill_controller;
 mod model_defaults;
 mod models;
 mod plugin;
@@ -27,6 +29,7 @@ mod retry_provisioning;
 mod servers;
 mod show_machines;
 mod show_status_log;
+mod ssh;
 mod ssh_keys;
 mod status;
 mod switch;
@@ -37,7 +40,10 @@ mod why;
 
 use std::pin::Pin;
 
-use crate::error::{Result, cannot};
+use crate::{
+    bootstrap::service,
+    error::{Result, cannot},
+};
 
 macro_rules! commands {
     ($($module:ident::$name:ident,)*) => {
@@ -69,6 +75,8 @@ commands! {
     controllers::StartController,
     controllers::StopController,
     destroy_controller::DestroyController,
+    kill_controller::KillController,
+    add_agent::AddAgent,
 
     // Models
     add_model::AddModel,
@@ -100,6 +108,8 @@ commands! {
     show_machines::ShowMachine,
     retry_provisioning::RetryProvisioning,
     remove_machine::RemoveMachine,
+    ssh::Ssh,
+    ssh::Scp,
     ssh_keys::AddSshKey,
     ssh_keys::SshKeys,
     ssh_keys::RemoveSshKey,
@@ -132,6 +142,7 @@ commands! {
     // The rest
     version::Version,
     servers::Serve,
+    service::InstallController,
 }
 
 /// Only a command that `serves` many clients needs every core.

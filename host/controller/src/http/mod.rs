@@ -5,6 +5,7 @@ mod blobs;
 mod clouds;
 mod controller;
 mod credentials;
+mod machines;
 mod model;
 mod preflight;
 mod routes;
@@ -54,6 +55,7 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, Refusal> {
 fn router(controller: Arc<Controller>) -> Router {
     let calls = Routes::default().with(controller::routes).with(model::routes);
     let calls = calls.with(clouds::routes).with(credentials::routes).with(preflight::routes);
+    let calls = calls.with(machines::routes);
     let unknown = || async {
         Failure(
             Refusal::unsupported("the controller has no such call")

@@ -61,11 +61,7 @@ async fn derive<R: Send + 'static>(
 }
 
 async fn deploy(request: ModelCaller, deploy: Deploy) -> Result<Deployed, Refusal> {
-    let blobs = &request.caller.controller.blobs;
-    if !blobs.contains(deploy.archive) {
-        return Err(Refusal::not_found(format!("blob {}", deploy.archive)).hint("upload it first"));
-    }
-    let path = blobs.path(deploy.archive);
+    let path = request.caller.controller.blob(deploy.archive)?;
     let charm = blocking(move || coven_formats::charm::read(&path)).await?;
     request.change(|model, context| deploy.apply(charm, model, context)).await
 }

@@ -153,6 +153,7 @@ main() {
         attempt "$@" && return
         pause
     done
+    [ -z "${COVEN_BOOT_GIVE_UP:-}" ] || return
     (
         trap : HUP
         until attempt "$@"; do pause; done

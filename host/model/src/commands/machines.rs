@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, require_alive, require_batch};
 use crate::{
-    Base, MachineId, Model, Refusal, Timestamp,
+    Base, MachineId, Model, Refusal, Secret, Timestamp,
     constraints::Constraints,
     placement::Placement,
-    state::{Entity, Event, Life, Machine, Origin, Side},
+    state::{Entity, Event, Life, Machine, Origin, Side, SshHost},
     text,
 };
 
@@ -43,6 +43,22 @@ impl Command for AddMachines {
 }
 
 impl Model {
+    /// Adds a machine for a host that exists, whose agent will join with `token`.
+    pub fn add_manual_machine(
+        &mut self,
+        host: SshHost,
+        base: Base,
+        token: Secret,
+        now: Timestamp,
+    ) -> Result<MachineId, Refusal> {
+        self.require_alive()?;
+        let id = self.add_machine(base, &Constraints::default(), None, now);
+        let machine = self.machine_mut(id)?;
+        (machine.origin, machine.constraints) =
+            (Origin::Manual { host, token }, Default::default());
+        Ok(id)
+    }
+
     pub(super) fn add_machine(
         &mut self,
         base: Base,

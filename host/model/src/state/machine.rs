@@ -79,7 +79,8 @@ pub enum Origin {
     Manual { host: SshHost, token: Secret },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Written `[user@]host[:port]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SshHost {
     pub user: Option<String>,
     pub host: String,

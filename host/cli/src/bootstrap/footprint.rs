@@ -1,0 +1,103 @@
+//! What a bootstrap may have made on a cloud. It is written down before anything is made.
+
+use std::{collections::BTreeMap, fs, io::Write, path::Path};
+
+use coven_model::{
+    AttemptKey, CloudName, ControllerUuid, CredentialName, ModelUuid, Refusal, config::Settings,
+    provider::Owner,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Direct, finish, insist};
+use crate::{
+    arguments::CloudRegion,
+    clouds::local,
+    error::cannot,
+    ui::{Progress, count},
+};
+
+/// It holds no secret: the credential is looked up again, and so may be replaced meanwhile.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Footprint {
+    pub controller: ControllerUuid,
+    /// The mark of the controller's own machine, which belongs to no model.
+    pub model: ModelUuid,
+    pub cloud: CloudName,
+    pub region: Option<String>,
+    pub credential: Option<CredentialName>,
+    pub config: Settings,
+    /// The attempts at the controller's machine.
+    pub keys: Vec<AttemptKey>,
+    /// What the cloud was told to trust, for this controller alone.
+    pub certificate: Option<String>,
+}
+
+impl Footprint {
+    pub fn load(path: &Path) -> Result<Option<Self>, Refusal> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let bytes = fs::read(path).map_err(cannot("read", path.display()))?;
+        serde_json::from_slice(&bytes)
+            .map_err(|e| Refusal::invalid(e.to_string()).at(path.display()))
+    }
+
+    pub fn save(&self, path: &Path) -> Result<(), Refusal> {
+        let save = || {
+            let dir = path.parent().unwrap_or(path);
+            let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+            draft.write_all(&serde_json::to_vec_pretty(self)?)?;
+            draft.as_file().sync_all()?;
+            draft.persist(path)?;
+            fs::File::open(dir)?.sync_all()
+        };
+        save().map_err(cannot("write", path.display()))
+    }
+
+    /// The same controller's doings on another cloud that this client knows.
+    pub fn elsewhere(&self, place: CloudRegion) -> Self {
+        let CloudRegion { cloud, region } = place;
+        let config = Settings::new();
+        Self { cloud, region, credential: None, config, keys: vec![], certificate: None, ..*self }
+    }
+
+    /// Removes the controller's machine, every instance with its mark, and what their models made.
+    pub async fn erase(&self) -> Result<(), Refusal> {
+        let erased = self.try_erase().await;
+        erased.map_err(|why| why.at(format_args!("cannot clean up on cloud \"{}\"", self.cloud)))
+    }
+
+    async fn try_erase(&self) -> Result<(), Refusal> {
+        let place = CloudRegion { cloud: self.cloud.clone(), region: self.region.clone() };
+        let place = local::resolve(&place, self.credential.as_ref())?;
+        let direct = Direct::of(&place, self)?;
+        let own = direct.provider(self.model);
+        let mut progress = Progress::new();
+        // The controller goes first, so that it cannot start anything behind us.
+        if !self.keys.is_empty() {
+            progress.step("Removing the controller's machine");
+            finish(async || own.stop(&self.keys, &[]).await).await?;
+        }
+        let mut models = BTreeMap::from([(self.model, Vec::new())]);
+        for fleet in insist(async || own.instances(Owner::Controller).await).await? {
+            if fleet.controller == self.controller {
+                let keys = fleet.instances.into_iter().map(|instance| instance.key);
+                models.entry(fleet.model).or_default().extend(keys);
+            }
+        }
+        for (model, keys) in models {
+            let provider = direct.provider(model);
+            if !keys.is_empty() {
+                progress
+                    .step(format!("Removing {} of model {model}", count(keys.len(), "instance")));
+                finish(async || provider.stop(&keys, &[]).await).await?;
+            }
+            finish(async || provider.clean_up().await).await?;
+        }
+        if let Some(certificate) = &self.certificate {
+            insist(async || own.withdraw(certificate).await).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! The part of a bootstrap that runs on the controller's own machine.
+
+use std::{env, path::PathBuf, process::Stdio};
+
+use clap::Args;
+use coven_controller::Setup;
+use coven_model::Refusal;
+use tokio::{io::AsyncWriteExt, process::Command};
+
+use crate::{
+    binaries,
+    error::{Result, cannot},
+    ui,
+};
+
+/// Holds the controller's programs and state, below the machine's root.
+pub const HOME: &str = "var/lib/coven-controller";
+
+/// Make this machine a controller, as the JSON on standard input says, and print how to reach it
+#[derive(Args)]
+#[command(hide = true)]
+pub struct InstallController {}
+
+impl InstallController {
+    pub async fn run(self) -> Result {
+        let mut setup: Setup = serde_json::from_reader(std::io::stdin().lock())
+            .map_err(|_| Refusal::invalid("standard input does not describe a controller"))?;
+        setup.agents = binaries::agents()?;
+        // A machine of the dev cloud has one address, and shares the others with its neighbours.
+        if let Some(own) = env::var("COVEN_ADDRESS").ok().and_then(|text| text.parse().ok()) {
+            setup.listen.set_ip(own);
+        }
+        let root = env::var_os("COVEN_ROOT").filter(|root| !root.is_empty());
+        let state = root.map_or("/".into(), PathBuf::from).join(HOME).join("state");
+        let made = coven_controller::initialise(&state, setup, coven_builtins::ALL).await?;
+        start().await?;
+        ui::print(serde_json::json!(made))
+    }
+}
+
+async fn start() -> Result<(), Refusal> {
+    let run = async {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", include_str!("start-controller.sh")]).stdin(Stdio::piped());
+        let mut child = shell.spawn()?;
+        if let Some(mut stdin) = child.stdin.take() {
+            stdin.write_all(include_bytes!("coven-controller.service")).await?;
+        }
+        child.wait().await
+    };
+    match run.await.map_err(cannot("start", "the controller"))?.success() {
+        true => Ok(()),
+        false => Err(Refusal::unavailable("cannot start the controller")),
+    }
+}

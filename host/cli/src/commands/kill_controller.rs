@@ -1,0 +1,85 @@
+use std::time::Duration;
+
+use clap::Args;
+use coven_model::{ControllerName, Refusal};
+
+use super::destroy_controller::{destroy_models, forget};
+use crate::{
+    arguments::{self, CloudRegion},
+    bootstrap::Footprint,
+    error::{Error, Result},
+    here::Here,
+    session::Controller,
+    ui::{self, prompt::Confirm},
+};
+
+/// Destroy a controller and its machines, even if it is dead or its bootstrap was cut short
+#[derive(Args)]
+#[command(
+    after_help = "It first asks the controller to destroy its models. Failing that, it removes
+every instance with the controller's mark from the cloud that was bootstrapped.
+
+Examples:
+  coven kill-controller prod
+  coven kill-controller prod --cloud aws/eu-west-1 --cloud lab-maas"
+)]
+pub struct KillController {
+    /// The controller
+    name: ControllerName,
+    /// Clear it out of another cloud in this client's files too. May be repeated
+    #[arg(long, value_name = "CLOUD[/REGION]")]
+    cloud: Vec<CloudRegion>,
+    /// How long the controller has to destroy its models itself
+    #[arg(short, long, default_value = "5m", value_parser = arguments::duration)]
+    timeout: Duration,
+    #[command(flatten)]
+    confirm: Confirm,
+}
+
+impl KillController {
+    pub async fn run(self) -> Result {
+        let here = Here::named(&self.name)?;
+        let footprint = Footprint::load(&here.footprint())?;
+        let controller = match Controller::open(Some(&self.name)) {
+            Err(_) if footprint.is_some() => None,
+            opened => Some(opened?),
+        };
+        if footprint.is_none() && !self.cloud.is_empty() {
+            let message = format!("this client did not bootstrap controller \"{}\"", self.name);
+            return Err(Refusal::conflict(message).hint("run it without --cloud").into());
+        }
+        let warning = format!("This destroys controller \"{}\" and all its machines.", self.name);
+        self.confirm.by_name(&warning, "controller", self.name.as_str())?;
+        let mut orderly = true;
+        if let Some(controller) = &controller
+            && let Err(error) = self.ask(controller, &here).await
+        {
+            let Error::Refused(why) = error else { return Err(error) };
+            ui::warn(why.at("the controller did not destroy its models"));
+            orderly = false;
+        }
+        here.stop().await?;
+        if let Some(footprint) = &footprint {
+            if !here.dev_cloud().exists() {
+                footprint.erase().await?;
+            }
+            for place in &self.cloud {
+                footprint.elsewhere(place.clone()).erase().await?;
+            }
+            if !orderly && self.cloud.is_empty() {
+                ui::warn(format!(
+                    "only cloud \"{}\" was cleaned; on any other, look for instances marked {}",
+                    footprint.cloud, footprint.controller
+                ));
+            }
+        }
+        forget(&self.name, &here).await
+    }
+
+    async fn ask(&self, controller: &Controller, here: &Here) -> Result {
+        if controller.account.here {
+            here.start(controller).await?;
+        }
+        destroy_models(controller, true, true, Some(self.timeout)).await
+    }
+}
