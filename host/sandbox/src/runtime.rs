@@ -72,10 +72,10 @@ fn pool() -> PoolingAllocationConfig {
         .max_tables_per_component(TABLES_EACH)
         .max_tables_per_module(TABLES_EACH)
         .table_elements(limits::TABLE_ELEMENTS)
-        .max_unused_warm_slots(16)
-        // Wiping the few pages that a small call dirties is cheaper than faulting them in again.
+        .max_unused_warm_slots(4)
+        // Wiping the pages that a call or a long listing dirties beats faulting them in again.
         .pagemap_scan(Enabled::Auto)
-        .linear_memory_keep_resident(128 << 10)
+        .linear_memory_keep_resident(2 << 20)
         .table_keep_resident(16 << 10);
     pool
 }
