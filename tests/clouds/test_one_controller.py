@@ -1,6 +1,7 @@
 """One controller, with a model on each of the four clouds."""
 
 import base64
+import contextlib
 import subprocess
 
 import pytest
@@ -28,6 +29,16 @@ def cloud_init_schema(tmp_path_factory):
     return check
 
 
+def contents(files):
+    """Of the logs, the database and the machines' files, but not of the agent or links to it."""
+    found = {}
+    for file in files:
+        with contextlib.suppress(FileNotFoundError):
+            if file.is_file() and not file.is_symlink() and file.name != "coven-agent":
+                found[str(file)] = file.read_bytes()
+    return found
+
+
 @NEEDS_OPENSTACK
 def test_a_charm_goes_active_on_every_cloud_and_no_secret_is_left_in_the_clear(
     rigs, attach, controller, charm, cloud_init_schema
@@ -52,12 +63,9 @@ def test_a_charm_goes_active_on_every_cloud_and_no_secret_is_left_in_the_clear(
         assert f"plugin.{rig.name}" in log
         shown += [log, str(model.status()), first.user_data.decode()]
 
-    controller.stop()
-    files = [file for file in controller.client.files() if file.is_file()]
-    assert any(file.suffix == ".redb" for file in files)
     places = {f"output {number}": text.encode() for number, text in enumerate(shown)}
-    places |= {str(file): file.read_bytes() for file in files if "coven-agent" not in file.name}
-    controller.start()
+    places |= contents(controller.client.files())
+    assert any(place.endswith(".redb") for place in places)
     secrets = [secret.encode() for cloud in clouds for secret in cloud.rig.secrets()]
     forms = [*secrets, *(base64.b64encode(secret).rstrip(b"=") for secret in secrets)]
     assert [place for place, content in places.items() if any(f in content for f in forms)] == []
