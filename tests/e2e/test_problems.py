@@ -100,6 +100,7 @@ def test_an_instance_that_is_stopped_and_then_deleted(deployed, snapshot):
     until_clear(deployed)
 
     cloud("DELETE", path)
+    eventually(lambda: deployed.unit("app/0")["juju-status"]["current"] == "lost")
     snapshot(stopped, diagnosis(deployed, {"instance-gone": ["0"]}), masks=MASKS | ZONES)
     assert deployed.status()["machines"]["0"]["machine-status"]["current"] == "provisioning error"
     assert "cannot settle without help" in deployed.fails("wait").stderr

@@ -1,13 +1,15 @@
 """What `status`, `machines`, `wait`, `why` and `show-status-log` print."""
 
 import json
+import os
 import re
+import subprocess
 
 import jubilant
 import pytest
 import yaml
 
-from harness import Charm, eventually
+from harness import BIN, Charm, eventually
 from harness.problems import MASKS
 
 TIMELESS = {
@@ -106,6 +108,22 @@ def test_colour_changes_nothing_but_colour(site):
     assert re.sub(r"\x1b\[\d+m", "", coloured) == plain
     assert "\x1b" not in site.run("status", "--no-color", env={"CLICOLOR_FORCE": "1"}).stdout
     assert site.fails("status", "--color", "--format=json").returncode == 2
+
+
+def test_a_terminal_gets_colour_and_is_redrawn(site):
+    ours, theirs = os.openpty()
+    command = [BIN / "coven", "status", "-m", site.full_name, "--watch", "0.1s"]
+    with subprocess.Popen(command, env=site.client.env | {"TERM": "xterm"}, stdout=theirs) as watch:
+        os.close(theirs)
+        shown = b""
+        try:
+            while shown.count(b"\x1b[2J") < 3:
+                shown += os.read(ours, 1 << 16)
+        finally:
+            watch.kill()
+            os.close(ours)
+    for frame in shown.split(b"\x1b[H\x1b[2J")[1:3]:
+        assert frame.startswith(b"Model ") and b"\x1b[31mblocked" in frame
 
 
 def test_why_and_the_status_log(site, snapshot):

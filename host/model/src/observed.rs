@@ -59,8 +59,8 @@ impl Observed {
         let seen = self.boot_logs.entry(key).or_default();
         if let Ok(text) = &log {
             seen.report = BootReport::parse(text);
-            let since = seen.failing_since.unwrap_or(now);
-            seen.failing_since = seen.report.is_failing().then_some(since);
+            let first = seen.failing.map_or(now, |(first, _)| first);
+            seen.failing = seen.report.is_failing().then_some((first, now));
         }
         seen.error = log.err();
     }
@@ -69,8 +69,8 @@ impl Observed {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BootLog {
     pub report: BootReport,
-    /// Since when every reading has shown first boot failing.
-    pub failing_since: Option<Timestamp>,
+    /// The first and the last of the readings in a row that have shown first boot failing.
+    pub failing: Option<(Timestamp, Timestamp)>,
     /// Why the last reading failed, if it did.
     pub error: Option<CloudError>,
 }

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The longest that a running instance goes without an agent before its boot log is read.
-const BOOT_LOG_AFTER: SignedDuration = SignedDuration::from_mins(2);
+const BOOT_LOG_AFTER: SignedDuration = SignedDuration::from_secs(30);
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Plan {

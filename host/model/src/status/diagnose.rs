@@ -180,17 +180,18 @@ impl Inputs<'_> {
 
     fn dead_instance(&self, id: MachineId, machine: &Machine) -> Option<Finding> {
         let entity = Some(Entity::Machine(id));
+        let away = !self.observed.is_connected(id);
         if let Some(since) = self.gone_since(machine) {
             let started = machine.attempt.as_ref().and_then(|attempt| attempt.started.as_ref());
             let instance = machine.instance.as_ref().map(|instance| &instance.id).or(started);
             let seen = instance.map(|id| format!("Repeated listings do not show {id}."));
-            return Some(Finding::new(entity, Cause::InstanceGone, since).seen(seen));
+            let cause = if away { Cause::InstanceGone } else { Cause::Unlisted };
+            return Some(Finding::new(entity, cause, since).seen(seen));
         }
         // Until it has finished, the plugin may yet mend or replace the instance.
         machine.attempt.as_ref()?.started.as_ref()?;
         let instance = machine.instance.as_ref()?;
         let since = self.cloud_since(id, machine);
-        let away = !self.observed.is_connected(id);
         let cause = match instance.state {
             InstanceState::Failed => Cause::DeploymentFailed,
             InstanceState::Stopped if away && self.has_lasted(since, BLIP) => {
@@ -214,12 +215,12 @@ impl Inputs<'_> {
         self.observed.boot_logs.get(&machine.attempt.as_ref()?.spec.key)
     }
 
-    /// Whether first boot has kept failing, and has had the time to try every address.
+    /// Whether first boot was seen to keep failing, for long enough to have tried every address.
     fn keeps_failing(&self, log: &BootLog) -> bool {
         let addresses = self.registry.addresses_for(&self.model.info.cloud);
         let untried = addresses.iter().filter(|each| !log.report.addresses.contains_key(*each));
         let grace = untried.fold(BOOT_BLIP, |grace, _| grace.saturating_add(BOOT_BLIP));
-        log.failing_since.is_some_and(|since| self.has_lasted(since, grace))
+        log.failing.is_some_and(|(first, last)| last.duration_since(first) >= grace)
     }
 
     /// A machine that the cloud has called running since `since`, whose agent has not joined.

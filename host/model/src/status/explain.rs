@@ -160,6 +160,9 @@ impl Group<'_> {
             Cause::Cloud { kind, .. } => self.cloud_cause(*kind),
             Cause::DeploymentFailed => format!("the cloud reports that {instance} failed."),
             Cause::InstanceGone => format!("the cloud no longer has {instance}."),
+            Cause::Unlisted => {
+                format!("the cloud does not list {instance}, though {agent_has} stayed connected.")
+            }
             Cause::InstanceStopped => format!("the cloud has had {instance} stopped for {age}."),
             Cause::SlowToStart => format!("the cloud is still starting {instance} after {age}."),
             Cause::CutOff(_) | Cause::NoContact => {
@@ -240,6 +243,11 @@ impl Group<'_> {
             ),
             Cause::DeploymentFailed => format!("repair {it} on the cloud, or run {replace}."),
             Cause::InstanceGone => format!("run {replace}, and add any lost units again."),
+            Cause::Unlisted => {
+                format!(
+                    "check that the credential can see {it}, and that coven's marks are on {it}."
+                )
+            }
             Cause::InstanceStopped => format!("start {it} on the cloud, or run {replace}."),
             Cause::SlowToStart => format!("look at {it} on the cloud, or give up with {replace}."),
             Cause::CutOff(verdicts) => match nearest_miss(verdicts) {

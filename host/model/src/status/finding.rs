@@ -38,6 +38,8 @@ pub enum Cause {
     },
     DeploymentFailed,
     InstanceGone,
+    /// The cloud does not list the instance, and yet its agent is connected.
+    Unlisted,
     InstanceStopped,
     /// The cloud has yet to call the instance running.
     SlowToStart,
@@ -90,7 +92,7 @@ impl Cause {
                 }
             },
             Self::DeploymentFailed => Code::DeploymentFailed,
-            Self::InstanceGone => Code::InstanceGone,
+            Self::InstanceGone | Self::Unlisted => Code::InstanceGone,
             Self::InstanceStopped => Code::InstanceStopped,
             Self::SlowToStart | Self::SlowToFetch => Code::StillBooting,
             Self::CutOff(verdicts) => match nearest_miss(verdicts).map(|(_, verdict)| verdict) {
@@ -138,6 +140,7 @@ impl Cause {
             Code::NoCapacity => "no capacity",
             Code::Quota => "over quota",
             Code::DeploymentFailed => "deployment failed",
+            Code::InstanceGone if *self == Self::Unlisted => "the cloud does not list its instance",
             Code::InstanceGone => "its instance is gone",
             Code::InstanceStopped => "its instance is stopped",
             Code::StillBooting => "still booting",

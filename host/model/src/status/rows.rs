@@ -134,7 +134,7 @@ impl Inputs<'_> {
         if let Some(since) = self.gone_since(machine) {
             let (state, message) = match machine.life {
                 Life::Dying if machine.units.is_empty() => (CloudState::Terminating, ""),
-                _ => (CloudState::ProvisioningError, "the cloud no longer has its instance"),
+                _ => (CloudState::ProvisioningError, "the cloud no longer lists its instance"),
             };
             return (Condition::new(state, message, since), Some("gone".into()));
         }

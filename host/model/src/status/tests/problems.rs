@@ -28,6 +28,7 @@ fn boots_saying(world: &mut World, lines: &[&str], time: &str) {
     world.start(1);
     world.boot_says(1, lines);
     world.pass(time);
+    world.boot_says(1, lines);
 }
 
 fn gets(world: &mut World, verdict: &str) {
@@ -122,6 +123,12 @@ const CAUSES: &[(&str, &[Code], Stage)] = &[
     }),
     ("gone", &[Code::InstanceGone], |w| {
         w.disconnect(0);
+        w.instances.clear();
+        w.list();
+        w.pass("30s");
+        w.list();
+    }),
+    ("unlisted, but alive", &[Code::InstanceGone], |w| {
         w.instances.clear();
         w.list();
         w.pass("30s");
@@ -232,7 +239,7 @@ fn what_passes_by_itself_is_no_problem_at_any_moment() {
             &[
                 |w| boots_saying(w, &["began"], "5m"),
                 |w| w.boot_says(1, &["10.0.8.5:17070 no route"]),
-                |w| w.pass("29s"),
+                |w| w.pass("1m"),
                 |w| w.boot_says(1, &["10.0.8.5:17070 no route", "10.0.8.5:17070 reached"]),
                 |w| w.pass("1m"),
             ],
@@ -348,8 +355,8 @@ fn a_problem_clears_when_its_cause_does() {
 fn a_verdict_that_flaps_still_counts_as_lasting() {
     let mut world = world();
     boots_saying(&mut world, &["10.0.8.5:17070 no route"], "20s");
-    world.boot_says(1, &["10.0.8.5:17070 timed out"]);
     world.pass("10s");
+    world.boot_says(1, &["10.0.8.5:17070 timed out"]);
     assert_eq!(world.codes(), [Code::ConnectionTimedOut]);
 }
 

@@ -158,6 +158,7 @@ fn why_follows_a_unit_to_the_machine_that_holds_it_up() {
     world.start(1);
     world.boot_says(1, &["10.0.8.5:17070 timed out"]);
     world.pass("1m");
+    world.boot_says(1, &["10.0.8.5:17070 timed out"]);
     let why = |name: Option<&str>| {
         Why { entity: name.map(|name| name.parse().unwrap()) }.answer(&world.inputs())
     };
