@@ -52,13 +52,18 @@ pub struct Trial<'a> {
     pub credential: &'a Credential,
 }
 
-async fn in_time<T>(call: impl Future<Output = Result<T, CloudError>>) -> Result<T, CloudError> {
-    let silent = || format!("there was no answer in {} s", PATIENCE.as_secs());
-    let answer = tokio::time::timeout(PATIENCE, call).await;
-    answer.unwrap_or_else(|_| Err(CloudError::new(ErrorKind::Unreachable, silent())))
-}
-
 impl Trial<'_> {
+    async fn in_time<T>(
+        &self,
+        call: impl Future<Output = Result<T, CloudError>>,
+    ) -> Result<T, CloudError> {
+        // Compiling is not the cloud's time. If it fails, the call says so.
+        let _ = self.plugin.compile().await;
+        let silent = || format!("there was no answer in {} s", PATIENCE.as_secs());
+        let answer = tokio::time::timeout(PATIENCE, call).await;
+        answer.unwrap_or_else(|_| Err(CloudError::new(ErrorKind::Unreachable, silent())))
+    }
+
     fn connect(
         &self,
         cloud: &Cloud,
@@ -81,7 +86,8 @@ impl Trial<'_> {
     }
 
     pub async fn alone(&self, region: Option<&str>) -> Result<Option<Objection>, Refusal> {
-        Ok(in_time(self.provider(region, Settings::new())?.check())
+        Ok(self
+            .in_time(self.provider(region, Settings::new())?.check())
             .await
             .err()
             .map(Objection::Failed))
@@ -106,7 +112,7 @@ impl Trial<'_> {
             let fleets = provider.instances(Owner::Model).await?;
             Ok(fleets.iter().any(|fleet| !fleet.instances.is_empty()))
         };
-        Ok(match in_time(sees_them).await {
+        Ok(match self.in_time(sees_them).await {
             Ok(seen) => (!seen).then_some(Objection::Elsewhere { instances }),
             Err(error) => Some(Objection::Failed(error)),
         })
@@ -130,7 +136,8 @@ impl Trial<'_> {
             Ok(candidate)
         });
         let Candidate { certificate, key } = stored.await?;
-        let access = in_time(provider.enrol(&ClientIdentity { certificate, key }, false)).await;
+        let access =
+            self.in_time(provider.enrol(&ClientIdentity { certificate, key }, false)).await;
         Ok(access.map_err(|error| Objection::Failed(error).into_refusal())?.credential)
     }
 }

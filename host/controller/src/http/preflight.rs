@@ -51,6 +51,9 @@ async fn check(caller: Caller, call: ShowPreflight) -> Result<Preflight, Refusal
         let trial = Trial { registry: &registry, plugin: &plugin, name: &name, credential };
         trial.provider(region.as_deref(), config)
     });
+    if !call.quick {
+        plugin.compile().await?;
+    }
     let pinger = plugin.pinger(cloud, region.as_deref())?;
     let unresolved = |text: &str| Resolved { text: text.into(), ips: Vec::new() };
     let mut found = Evidence {

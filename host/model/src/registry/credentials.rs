@@ -67,7 +67,10 @@ impl CredentialSet {
         }
         match &self.preference.credential {
             Some(name) if !self.credentials.contains_key(name) && !present.contains(&name) => {
-                Err(missing(name).at("default-credential"))
+                let all = self.credentials.keys().chain(present.iter().copied());
+                let refusal =
+                    missing(name).hint("name one that is in the file, or was added before");
+                Err(refusal.suggest(name.as_str(), all).at("default-credential"))
             }
             _ => Ok(()),
         }
