@@ -7,6 +7,7 @@ mod layout;
 mod link;
 mod logs;
 mod machine;
+mod relay;
 mod ssh_keys;
 mod tools;
 mod uninstall;
@@ -24,10 +25,12 @@ use coven_model::{Arch, JUJU_VERSION};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const USAGE: &str = "\
-Usage: coven-agent run | --version
+Usage: coven-agent run | relay [--check] | --version
 
 Runs the units of the machine whose root is $COVEN_ROOT, or else /.
-A machine's first-boot script installs and starts it.";
+A machine's first-boot script installs and starts it.
+
+With `relay`, it is the relay that `coven add-relay` installed.";
 
 fn main() -> ExitCode {
     let mut args = std::env::args_os();
@@ -48,6 +51,9 @@ fn main() -> ExitCode {
         }
         ("jujud", _) => fail(2, "coven's jujud has only the command `version`"),
         (_, ["run"]) => machine::run().unwrap_or_else(|error| fail(1, format!("{error:#}"))),
+        (_, ["relay"] | ["relay", "--check"]) => {
+            relay::run(words.len() > 1).unwrap_or_else(|error| fail(1, format!("{error:#}")))
+        }
         (_, [hook::LAUNCH, parent, _]) => hook::launch(parent, Path::new(&args[2])),
         (_, ["--version" | "version"]) => printed(&format!("coven-agent {VERSION}")),
         (_, ["--help" | "-h" | "help"]) => printed(USAGE),

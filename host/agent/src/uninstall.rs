@@ -38,7 +38,8 @@ pub fn run(layout: &Layout, machine: MachineId) -> Result<()> {
     Ok(())
 }
 
-const FILES: [&str; 10] = [
+const FILES: [&str; 11] = [
+    "relays",
     "first-boot",
     "keep-agent",
     "keep-agent.lock",

@@ -9,6 +9,7 @@ pub mod calls;
 pub mod client;
 pub mod frames;
 pub mod pki;
+pub mod relay;
 
 use coven_model::{Digest, ModelUuid};
 use serde::{Serialize, de::DeserializeOwned};

@@ -3,7 +3,7 @@
 //! None has a date that matters: a new machine's clock is often wrong, and trust is withdrawn by
 //! removing the machine or the controller.
 
-use coven_model::{Refusal, Secret};
+use coven_model::{Refusal, Secret, registry::RelayKeys};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -11,7 +11,7 @@ use rcgen::{
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
 
-use crate::SERVER_NAME;
+use crate::{SERVER_NAME, relay::RELAY_NAME};
 
 /// A key and its certificate, in PEM.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -51,11 +51,31 @@ pub fn authority() -> Result<Identity, Refusal> {
 
 /// Makes the API server's certificate for [`SERVER_NAME`], signed by an [`authority`].
 pub fn server(authority: &Identity) -> Result<Identity, Refusal> {
+    issue(authority, SERVER_NAME, ExtendedKeyUsagePurpose::ServerAuth)
+}
+
+/// Makes the keys of a controller and of its relay, in that order. They have an authority of their
+/// own, which no agent takes for the controller's.
+pub fn relay() -> Result<(RelayKeys, RelayKeys), Refusal> {
+    let authority = authority()?;
+    let keys = |name: &str, purpose: ExtendedKeyUsagePurpose| -> Result<RelayKeys, Refusal> {
+        let Identity { certificate, key } = issue(&authority, name, purpose)?;
+        Ok(RelayKeys { authority: authority.certificate.clone(), certificate, key })
+    };
+    let controller = keys(SERVER_NAME, ExtendedKeyUsagePurpose::ClientAuth)?;
+    Ok((controller, keys(RELAY_NAME, ExtendedKeyUsagePurpose::ServerAuth)?))
+}
+
+fn issue(
+    authority: &Identity,
+    name: &str,
+    purpose: ExtendedKeyUsagePurpose,
+) -> Result<Identity, Refusal> {
     let signer = KeyPair::from_pem(authority.key.expose()).map_err(failed)?;
-    let mut params = named(SERVER_NAME);
-    params.subject_alt_names = vec![rcgen::SanType::DnsName(SERVER_NAME.parse().map_err(failed)?)];
+    let mut params = named(name);
+    params.subject_alt_names = vec![rcgen::SanType::DnsName(name.parse().map_err(failed)?)];
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-    params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
+    params.extended_key_usages = vec![purpose];
     params.use_authority_key_identifier_extension = true;
     let key = new_key()?;
     let signed =

@@ -4,9 +4,9 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use coven_model::{
     Model, ModelUuid, Refusal, RequestId, Timestamp, UserName,
-    commands::{AddMachines, Command, Context},
+    commands::{AddMachines, Command, Context, SshKey},
     preflight::probe::Probe,
-    registry::{NewModel, Registry},
+    registry::{NewModel, Registry, Relay},
 };
 use coven_store::{Blobs, Owner as Key, Store};
 use parking_lot::RwLock;
@@ -19,13 +19,22 @@ use crate::{
     live_model::LiveModel,
     owner::{self, Owner},
     plugins::Plugins,
+    relays::Relays,
 };
+
+/// What a model of one machine is for, when coven makes one itself.
+pub enum Purpose {
+    Probe(Probe),
+    /// With the key that its installer logs in with.
+    Relay(Box<Relay>, SshKey),
+}
 
 pub struct Controller {
     pub registry: Owner<Registry>,
     pub blobs: Blobs,
     pub plugins: Plugins,
     pub connections: Connections,
+    pub relays: Relays,
     pub listen: SocketAddr,
     dir: DataDir,
     store: Store,
@@ -57,6 +66,7 @@ impl Controller {
             blobs: dir.open_blobs()?,
             plugins: Plugins::load(dir.compile_cache(), own_api, builtins)?,
             connections: Connections::default(),
+            relays: Relays::default(),
             listen,
             dir,
             store,
@@ -106,7 +116,7 @@ impl Controller {
         id: RequestId,
         user: &UserName,
         new: NewModel,
-        probe: Option<Probe>,
+        purpose: Option<Purpose>,
     ) -> Result<Arc<LiveModel>, Refusal> {
         let uuid = ModelUuid(id.0);
         let _adding = self.adding.lock().await;
@@ -116,6 +126,9 @@ impl Controller {
         let named = new.cloud.clone();
         let cloud = named.unwrap_or_else(|| self.registry.read().info.default_cloud.clone());
         let mut registry = self.registry_with(&cloud);
+        if let Some(Purpose::Relay(..)) = &purpose {
+            registry.require_no_relay(&cloud)?;
+        }
         let claim = registry.claim_for(user, &new)?;
         registry.add_claim(uuid, claim.clone())?;
         let plugin = self.plugins.get(&registry.cloud(&claim.cloud)?.kind)?;
@@ -123,7 +136,11 @@ impl Controller {
         let options = &plugin.manifest().config;
         let now = Timestamp::now();
         let mut model = registry.draft_model(uuid, &claim, new, options, now)?;
-        if probe.is_some() {
+        if let Some(Purpose::Relay(relay, key)) = &purpose {
+            model.info.ssh_keys.push(key.to_string());
+            model.own_ports.insert(relay.port, ());
+        }
+        if purpose.is_some() {
             let one = AddMachines {
                 count: 1,
                 base: None,
@@ -136,7 +153,11 @@ impl Controller {
         let known = self.known_clouds().remove(&cloud);
         let claimed = self.registry.change(move |registry| {
             registry.adopt_cloud(&cloud, known);
-            probe.into_iter().for_each(|probe| registry.add_probe(uuid, probe, now));
+            match purpose {
+                Some(Purpose::Probe(probe)) => registry.add_probe(uuid, probe, now),
+                Some(Purpose::Relay(relay, _)) => registry.add_relay(cloud, *relay)?,
+                None => {}
+            }
             registry.add_claim(uuid, claim)
         });
         claimed.await?;
@@ -146,7 +167,7 @@ impl Controller {
     /// Forgets a model that has left nothing on its cloud.
     pub async fn drop_model(&self, live: &LiveModel) -> Result<(), Refusal> {
         let uuid = live.uuid;
-        self.registry.record(move |registry| drop(registry.models.remove(&uuid))).await?;
+        self.registry.record(move |registry| registry.drop_claim(uuid)).await?;
         // Past this point a failure leaves only what is never read again.
         if let Err(error) = self.store.erase(Key::Model(uuid)).await {
             tracing::warn!("cannot erase the records of model {uuid}: {error}");

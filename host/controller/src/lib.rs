@@ -15,6 +15,7 @@ mod owner;
 mod plugins;
 mod probe;
 mod random;
+mod relays;
 mod setup;
 mod trial;
 

@@ -26,6 +26,9 @@ pub const AGENT_PATH: &str = "var/lib/coven/coven-agent";
 /// The [`Enrolment`] in JSON, relative to the machine's root.
 pub const ENROLMENT_PATH: &str = "var/lib/coven/enrolment.json";
 
+/// More addresses to try, one to a line, for a machine that was stranded when a relay was added.
+pub const RELAYS_PATH: &str = "var/lib/coven/relays";
+
 /// The text of `coven-agent.service`.
 pub const SYSTEMD_UNIT: &str = include_str!("boot/coven-agent.service");
 
@@ -85,12 +88,21 @@ pub struct Site {
     pub ca_certificates: Vec<String>,
 }
 
+/// An Ed25519 key for a machine's SSH server, as `ssh-keygen` writes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostKey {
+    pub private: Secret,
+    pub public: String,
+}
+
 /// What one machine runs to become part of its model.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FirstBoot {
     pub enrolment: Enrolment,
     pub agents: BTreeMap<Arch, Digest>,
     pub ssh_keys: Vec<String>,
+    /// With none, the machine makes its own.
+    pub host_key: Option<HostKey>,
     /// Shell text for a cloud that serves no console. It runs once for each distinct line that
     /// the script writes, with the whole line in `$1`, for at most 10 s.
     pub report: Option<String>,

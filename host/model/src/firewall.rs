@@ -44,7 +44,8 @@ pub fn wanted(model: &Model) -> Groups {
     if groups.contains_key(MODEL_GROUP)
         || model.machines.values().any(|m| m.origin == Origin::Cloud)
     {
-        groups.insert(MODEL_GROUP.into(), Group { instances: Vec::new(), rules: base_rules([]) });
+        let rules = base_rules(model.own_ports.keys().map(|port| PortRange::tcp(*port)));
+        groups.insert(MODEL_GROUP.into(), Group { instances: Vec::new(), rules });
     }
     for (name, app) in model.applications.iter().filter(|(_, app)| app.exposure.is_exposed()) {
         let group = exposed(model, name, &app.exposure);

@@ -9,7 +9,7 @@ use coven_api::client::{self, AgentClient, Identity};
 use coven_model::{
     Digest, Refusal, RefusalKind, UnitName,
     agent::{Answer, MachineView, Request, Surroundings, Update},
-    boot::Enrolment,
+    boot::{Enrolment, RELAYS_PATH},
     log::Level,
     state::Facts,
 };
@@ -166,16 +166,31 @@ impl Link {
 
     pub async fn download(&self, digest: &Digest, path: &Path) -> Result<()> {
         until(&self.standing, |standing| *standing == Standing::Up).await;
-        let file = tokio::fs::File::create(path).await;
-        let mut file = file.with_context(|| format!("cannot write {}", path.display()))?;
-        self.client()?.download(digest, &mut file).await?;
+        // A file of its own each time, since a write to the last may still be on its way.
+        let create = || {
+            disk::remove(path)?;
+            let file = std::fs::File::create(path).map(tokio::fs::File::from_std);
+            file.with_context(|| format!("cannot write {}", path.display()))
+        };
+        let client = self.client()?;
+        if let Err(error) = client.download_nearby(digest, &mut create()?).await? {
+            let line =
+                format!("the relay did not supply {digest}, so the controller will: {error}");
+            self.logs.say(Level::Warning, line);
+            client.download(digest, &mut create()?).await?;
+        }
         Ok(())
     }
 
     fn client(&self) -> Result<AgentClient, Refusal> {
         let mut addresses = self.learnt.borrow().controller_addresses.clone();
-        let first = self.enrolment.addresses.iter().filter(|address| !addresses.contains(address));
-        addresses.extend(first.cloned().collect::<Vec<_>>());
+        let relays = std::fs::read_to_string(self.layout.at(RELAYS_PATH)).unwrap_or_default();
+        let first = self.enrolment.addresses.iter().map(String::as_str);
+        for address in relays.split_whitespace().chain(first) {
+            if !addresses.iter().any(|known| known == address) {
+                addresses.push(address.into());
+            }
+        }
         let enrolment = Enrolment { addresses, ..self.enrolment.clone() };
         Ok(AgentClient::new(&enrolment, &self.identity)?.with_patience(PATIENCE))
     }

@@ -5,6 +5,7 @@ mod controller;
 mod machines;
 mod model;
 mod preflight;
+mod relays;
 mod status;
 
 pub use clouds::*;
@@ -12,6 +13,7 @@ pub use controller::*;
 pub use machines::*;
 pub use model::*;
 pub use preflight::*;
+pub use relays::*;
 pub use status::*;
 
 /// Gives each request its name in the path, and its reply.

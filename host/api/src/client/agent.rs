@@ -1,6 +1,6 @@
 //! The client that agents go through.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, time::Duration};
 
 use bytes::Bytes;
 use coven_model::{Digest, Hasher, Refusal, boot::Enrolment};
@@ -17,6 +17,7 @@ use super::{
 use crate::{
     agent::{CONNECT_PATH, FromAgent, PROTOCOL, ToAgent},
     blob_path, frames,
+    relay::{ACCEPT_GRANT, Grant},
 };
 
 pub type LinkSink = frames::Sink<TokioIo<Upgraded>, FromAgent>;
@@ -60,7 +61,7 @@ impl AgentClient {
         let mut request = dial::request(Method::GET, CONNECT_PATH, dial::body(Bytes::new()))?;
         request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
         request.headers_mut().insert(header::UPGRADE, HeaderValue::from_static(PROTOCOL));
-        let (connection, reply) = self.open(request, StatusCode::SWITCHING_PROTOCOLS).await?;
+        let (connection, reply) = self.open(request, &[StatusCode::SWITCHING_PROTOCOLS]).await?;
         let io = hyper::upgrade::on(reply).await.map_err(|e| unreachable(connection.lost(&e)))?;
         let (sink, stream) = frames::split(TokioIo::new(io));
         Ok(Link { sink, stream, local: connection.local, via: connection.address })
@@ -73,7 +74,39 @@ impl AgentClient {
         into: &mut (impl AsyncWrite + Unpin),
     ) -> Result<u64, Error> {
         let request = dial::request(Method::GET, &blob_path(digest), dial::body(Bytes::new()))?;
-        let (connection, reply) = self.open(request, StatusCode::OK).await?;
+        let (connection, reply) = self.open(request, &[StatusCode::OK]).await?;
+        self.save(connection, reply, digest, into).await
+    }
+
+    /// Like [`Self::download`], but from the cloud's relay if the controller offers that.
+    /// The inner error is the relay's, and leaves [`Self::download`] worth trying.
+    pub async fn download_nearby(
+        &self,
+        digest: &Digest,
+        into: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<io::Result<()>, Error> {
+        let mut request = dial::request(Method::GET, &blob_path(digest), dial::body(Bytes::new()))?;
+        request.headers_mut().insert(ACCEPT_GRANT, HeaderValue::from_static("yes"));
+        let (mut connection, reply) =
+            self.open(request, &[StatusCode::OK, StatusCode::ACCEPTED]).await?;
+        if reply.status() == StatusCode::OK {
+            return self.save(connection, reply, digest, into).await.map(|_| Ok(()));
+        }
+        let address = connection.address.clone();
+        let read = self.dialer.watch(&address, connection.read(reply)).await;
+        Ok(match serde_json::from_slice::<Grant>(&read.map_err(unreachable)?.1) {
+            Ok(grant) => grant.fetch(digest, into).await,
+            Err(_) => Err(io::Error::other("the grant is malformed")),
+        })
+    }
+
+    async fn save(
+        &self,
+        connection: Connection,
+        reply: Response<Incoming>,
+        digest: &Digest,
+        into: &mut (impl AsyncWrite + Unpin),
+    ) -> Result<u64, Error> {
         let unwritable = |error| Refusal::unavailable(format!("cannot save {digest}: {error}"));
         let (mut body, mut hasher, mut size) = (reply.into_body(), Hasher::default(), 0);
         let address = connection.address.as_str();
@@ -101,7 +134,7 @@ impl AgentClient {
     async fn open(
         &self,
         mut request: Request<Body>,
-        expected: StatusCode,
+        expected: &[StatusCode],
     ) -> Result<(Connection, Response<Incoming>), Error> {
         request.headers_mut().insert(header::AUTHORIZATION, self.authorization.clone());
         let dialled = self.dialer.dial(self.dialer.deadline()).await;
@@ -109,7 +142,7 @@ impl AgentClient {
         let address = connection.address.clone();
         let reply = self.dialer.watch(&address, connection.send(request)).await;
         let reply = reply.map_err(unreachable)?;
-        if reply.status() == expected {
+        if expected.contains(&reply.status()) {
             return Ok((connection, reply));
         }
         let read = self.dialer.watch(&address, connection.read(reply)).await;

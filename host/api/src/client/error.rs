@@ -44,7 +44,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub(super) fn new(address: &str, step: Step, mut error: &dyn std::error::Error) -> Self {
+    pub(crate) fn new(address: &str, step: Step, mut error: &dyn std::error::Error) -> Self {
         while let Some(source) = error.source() {
             error = source;
         }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use coven_api::calls::{DestroyModel, ListModels, ModelSummary};
+use coven_api::calls::{DestroyModel, ListModels, ListRelays, ModelSummary};
 use coven_model::{ControllerName, Refusal, RefusalKind, state::Life, text};
 
 use super::destroy_model::wait_until_gone;
@@ -11,6 +11,7 @@ use crate::{
     error::{Error, Result},
     files::Controllers,
     here::Here,
+    relay,
     session::{Controller, Model},
     ui::{self, count, prompt::Confirm},
 };
@@ -92,7 +93,10 @@ pub async fn forget(name: &ControllerName, here: &Here) -> Result {
 
 /// As in Juju, a model with nothing in it goes without `--destroy-all-models`.
 async fn doomed_models(controller: &Controller, all: bool) -> Result<Vec<ModelSummary>> {
-    let models = controller.call(&ListModels {}).await?;
+    let mut models = controller.call(&ListModels {}).await?;
+    for own in controller.call(&ListRelays {}).await?.into_iter().filter_map(|relay| relay.model) {
+        models.retain(|model| model.uuid != own.uuid);
+    }
     let in_use = |model: &&ModelSummary| {
         model.life == Life::Alive && (model.applications > 0 || !model.machines.is_empty())
     };
@@ -118,6 +122,10 @@ pub async fn destroy_models(
     loop {
         let models = doomed_models(controller, all).await?;
         if models.is_empty() {
+            // Relays go last, since the models' agents need them to the end.
+            for found in controller.call(&ListRelays {}).await? {
+                relay::remove(controller, found.cloud, force, timeout).await?;
+            }
             return Ok(());
         }
         let uuids: Vec<_> = models.iter().map(|model| model.uuid).collect();

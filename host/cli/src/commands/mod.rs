@@ -5,6 +5,7 @@ mod add_cloud;
 mod add_credential;
 mod add_machine;
 mod add_model;
+mod add_relay;
 mod advertise;
 mod applications;
 mod autoload_credentials;
@@ -24,6 +25,7 @@ mod model_defaults;
 mod models;
 mod plugin;
 mod relations;
+mod relays;
 mod remove_machine;
 mod retry_provisioning;
 mod servers;
@@ -40,6 +42,7 @@ mod why;
 
 use std::pin::Pin;
 
+pub use self::destroy_model::wait_until_gone;
 use crate::{
     bootstrap::service,
     error::{Result, cannot},
@@ -137,6 +140,9 @@ commands! {
     add_credential::UpdateCredential,
     add_credential::SetCredential,
     add_credential::RemoveCredential,
+    add_relay::AddRelay,
+    relays::Relays,
+    relays::RemoveRelay,
     plugin::Plugin,
 
     // The rest

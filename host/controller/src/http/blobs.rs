@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use axum::{
-    Router,
+    Json, Router,
     body::Body,
     extract::Path,
-    http::{StatusCode, header::CONTENT_LENGTH},
+    http::{HeaderMap, StatusCode, header::CONTENT_LENGTH},
     response::{IntoResponse, Response},
     routing::get,
 };
-use coven_api::MAX_BLOB;
+use coven_api::{MAX_BLOB, relay::ACCEPT_GRANT};
 use coven_model::{Digest, Refusal};
 use tokio_util::io::ReaderStream;
 
@@ -19,7 +19,7 @@ use super::{
     agents::MachineCaller,
     routes::{Caller, Failure},
 };
-use crate::controller::Controller;
+use crate::{controller::Controller, relays};
 
 pub fn routes() -> Router<Arc<Controller>> {
     Router::new().route("/v1/blobs/{digest}", get(download).put(upload))
@@ -36,10 +36,20 @@ async fn upload(
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn download(caller: MachineCaller, Path(digest): Path<String>) -> Result<Response, Failure> {
+async fn download(
+    caller: MachineCaller,
+    Path(digest): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response, Failure> {
     let (digest, id) = (digest.parse()?, caller.who.machine);
     if !caller.live.state.read().may_download(id, digest) {
         return Err(Refusal::forbidden(format!("machine {id} has no use for blob {digest}")).into());
+    }
+    let cloud = caller.live.state.read().info.cloud.clone();
+    if headers.contains_key(ACCEPT_GRANT)
+        && let Some(grant) = relays::grant(caller.controller.clone(), cloud, digest).await
+    {
+        return Ok((StatusCode::ACCEPTED, Json(grant)).into_response());
     }
     stream(&caller.controller, digest).await
 }

@@ -8,6 +8,7 @@ mod credentials;
 mod machines;
 mod model;
 mod preflight;
+mod relays;
 mod routes;
 mod tls;
 
@@ -21,7 +22,10 @@ use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    net::{TcpListener, TcpSocket},
+};
 use tokio_rustls::TlsAcceptor;
 
 use self::routes::{Failure, Routes};
@@ -56,6 +60,7 @@ fn router(controller: Arc<Controller>) -> Router {
     let calls = Routes::default().with(controller::routes).with(model::routes);
     let calls = calls.with(clouds::routes).with(credentials::routes).with(preflight::routes);
     let calls = calls.with(machines::routes);
+    let calls = calls.with(relays::routes);
     let unknown = || async {
         Failure(
             Refusal::unsupported("the controller has no such call")
@@ -73,10 +78,16 @@ fn router(controller: Arc<Controller>) -> Router {
 
 pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result<(), Refusal> {
     let acceptor = tls::acceptor(&controller.registry.read().info)?;
-    let router = router(controller);
+    let router = router(controller.clone());
+    let (tls, routes) = (acceptor.clone(), router.clone());
+    let relayed = move |stream: coven_api::relay::Stream| {
+        tokio::spawn(converse(stream, tls.clone(), routes.clone()));
+    };
+    tokio::spawn(crate::relays::run(controller, Arc::new(relayed)));
     loop {
         match listener.accept().await {
             Ok((stream, _)) => {
+                let _ = stream.set_nodelay(true);
                 drop(tokio::spawn(converse(stream, acceptor.clone(), router.clone())))
             }
             Err(error) => {
@@ -89,8 +100,10 @@ pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result
 }
 
 /// A connection that fails is the client's to report.
-async fn converse(stream: TcpStream, acceptor: TlsAcceptor, router: Router) -> Option<()> {
-    stream.set_nodelay(true).ok()?;
+async fn converse<S>(stream: S, acceptor: TlsAcceptor, router: Router) -> Option<()>
+where
+    S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
+{
     let stream = tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await.ok()?.ok()?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let key = Extension(ClientKey(certificate.map(Digest::of)));

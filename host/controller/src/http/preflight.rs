@@ -15,7 +15,7 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::routes::{Caller, Routes};
-use crate::trial::Trial;
+use crate::{controller::Purpose, trial::Trial};
 
 const QUICK: Duration = Duration::from_secs(2);
 const THOROUGH: Duration = Duration::from_secs(30);
@@ -117,7 +117,8 @@ async fn start_probe(caller: Caller, call: StartProbe) -> Result<ProbeModel, Ref
     let name = format!("probe-{:08x}", caller.id.0.as_fields().0).parse()?;
     let constraints = call.constraints;
     let new = NewModel { name, cloud: Some(cloud), region, credential, config, constraints };
-    let live = caller.controller.add_model(caller.id, &caller.user, new, Some(probe)).await?;
+    let purpose = Some(Purpose::Probe(probe));
+    let live = caller.controller.add_model(caller.id, &caller.user, new, purpose).await?;
     Ok(ProbeModel { uuid: live.uuid, name: live.state.read().info.name.clone() })
 }
 

@@ -68,7 +68,9 @@ fetch() {
     command -v curl >/dev/null || complain 'agent not fetched: curl is not installed' || return
     before=$verdicts
     verdicts='|'
-    for address; do
+    # `coven add-relay` may write this file at any time.
+    relays=$(cat "$dir/relays" 2>/dev/null)
+    for address in $relays "$@"; do
         verdict=$(download "$address")
         verdicts="$verdicts$address $verdict|"
         case $before in *"|$address $verdict|"*) ;; *) say "$address $verdict" ;; esac

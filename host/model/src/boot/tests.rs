@@ -33,6 +33,7 @@ fn first_boot(authority: &Authority, addresses: &[&str], agent: &[u8]) -> FirstB
         },
         agents: Arch::ALL.map(|arch| (arch, Digest::of(agent))).into(),
         ssh_keys: Vec::new(),
+        host_key: None,
         report: None,
         site: Site::default(),
     }

@@ -22,6 +22,10 @@ impl FirstBoot {
         if !self.ssh_keys.is_empty() {
             config["ssh_authorized_keys"] = json!(self.ssh_keys);
         }
+        if let Some(key) = &self.host_key {
+            config["ssh_keys"] =
+                json!({"ed25519_private": key.private, "ed25519_public": key.public});
+        }
         if let Some(mirror) = &self.site.apt_mirror {
             let mirrors = json!([{"arches": ["default"], "uri": mirror}]);
             config["apt"] = json!({"primary": mirrors, "security": mirrors});

@@ -75,6 +75,7 @@ impl Registry {
     /// Removes a cloud with all that was kept about it, and says how many credentials that took.
     pub fn remove_cloud(&mut self, name: &CloudName) -> Result<usize, Refusal> {
         self.cloud(name)?;
+        self.require_no_relay(name)?;
         if let Some(users) = name_models(self.models_on(name)) {
             return Err(Refusal::conflict(format!("cloud \"{name}\" is in use by {users}"))
                 .hint("remove its models first, with `coven destroy-model`"));

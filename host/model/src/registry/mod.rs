@@ -5,12 +5,14 @@ mod clouds;
 mod credentials;
 mod defaults;
 mod models;
+mod relays;
 
 use std::fmt;
 
 pub use credentials::{Candidate, CredentialSet, Preference};
 pub use defaults::{Layers, RegionValue, SetModelDefaults};
 pub use models::{Claim, NewModel};
+pub use relays::{Relay, RelayKeys, RelaySite};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -73,6 +75,7 @@ records! {
         pub defaults: Table<(CloudName, Option<String>), Settings>,
         /// For the clouds whose machines know the controller by other addresses than its own.
         pub advertised: Table<CloudName, Vec<String>>,
+        pub relays: Table<CloudName, Relay>,
         pub probes: Table<ModelUuid, Probe>,
         pub models: Table<ModelUuid, Claim>,
         /// The blob of the agent for each architecture.
@@ -93,6 +96,7 @@ impl Registry {
             preferences: Table::default(),
             defaults: Table::default(),
             advertised: Table::default(),
+            relays: Table::default(),
             probes: Table::default(),
             models: Table::default(),
             agents: Table::default(),
@@ -122,8 +126,10 @@ impl Registry {
         })
     }
 
-    /// Where the machines of a cloud are told to find the controller.
+    /// Where the machines of a cloud are told to find the controller. Its relay comes first,
+    /// since first boot tries them in turn.
     pub fn addresses_for(&self, cloud: &CloudName) -> Vec<String> {
-        self.advertised_to(cloud).to_vec()
+        let relay = self.relays.get(cloud).into_iter().flat_map(|relay| &relay.addresses);
+        relay.chain(self.advertised_to(cloud)).cloned().collect()
     }
 }

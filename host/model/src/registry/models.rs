@@ -143,6 +143,7 @@ impl Registry {
             },
             agents: self.agents.iter().map(|(arch, digest)| (*arch, *digest)).collect(),
             ssh_keys: ssh_keys.clone(),
+            host_key: self.host_key_for(*uuid, machine),
             report: None,
             site: Site {
                 apt_mirror: config.apt_mirror().map(String::from),

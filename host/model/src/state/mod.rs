@@ -80,6 +80,8 @@ records! {
         pub abandoned: Table<AttemptKey, Abandoned>,
         /// The firewall groups that may exist on the cloud.
         pub groups: Table<String, ()>,
+        /// TCP ports of coven's own that are open on every machine, besides SSH.
+        pub own_ports: Table<u16, ()>,
         pub relations: Table<RelationId, Relation>,
         /// Units that have entered a relation. One that has left stays until the relation goes.
         pub members: Table<(RelationId, UnitName), Member>,
@@ -103,6 +105,7 @@ impl Model {
             machines: Table::default(),
             abandoned: Table::default(),
             groups: Table::default(),
+            own_ports: Table::default(),
             relations: Table::default(),
             members: Table::default(),
             app_bags: Table::default(),

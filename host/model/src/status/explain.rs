@@ -251,7 +251,10 @@ impl Group<'_> {
             Cause::InstanceStopped => format!("start {it} on the cloud, or run {replace}."),
             Cause::SlowToStart => format!("look at {it} on the cloud, or give up with {replace}."),
             Cause::CutOff(verdicts) => match nearest_miss(verdicts) {
-                Some((address, verdict)) => self.network_advice(address, verdict),
+                Some((address, Verdict::Clock)) => self.network_advice(address, Verdict::Clock),
+                Some((address, verdict)) => {
+                    self.relay_advice().unwrap_or_else(|| self.network_advice(address, verdict))
+                }
                 None => format!("run `coven why {first}`."),
             },
             Cause::SlowToFetch => {
@@ -340,6 +343,27 @@ impl Group<'_> {
                 format!("check the constraints, base, placement and model config.{asks}")
             }
         }
+    }
+
+    /// What to do in place of all other advice on the network, if the cloud has a relay.
+    fn relay_advice(&self) -> Option<String> {
+        let Inputs { model, registry, .. } = self.inputs;
+        let relay = registry.relays.get(&model.info.cloud)?;
+        let (address, it) = (relay.addresses.first()?, self.pick("it", "them"));
+        let was_started_earlier = |entity: &Entity| {
+            let Entity::Machine(id) = entity else { return false };
+            let attempt = model.machines.get(id).and_then(|machine| machine.attempt.as_ref());
+            attempt.is_some_and(|attempt| attempt.began < relay.since)
+        };
+        Some(match self.entities.iter().all(was_started_earlier) {
+            true => format!(
+                "the cloud's relay came later. Start {it} afresh with `coven retry-provisioning {}`.",
+                self.arguments()
+            ),
+            false => {
+                format!("check `coven relays`, and the way from {it} to the relay at {address}.")
+            }
+        })
     }
 
     fn network_advice(&self, address: &str, verdict: Verdict) -> String {

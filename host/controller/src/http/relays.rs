@@ -1,0 +1,168 @@
+//! Calls about relays.
+
+use coven_api::{calls::*, relay::Dialer};
+use coven_model::{
+    CloudName, ModelUuid, Refusal, Timestamp,
+    provider::InstanceState,
+    registry::{Relay, RelaySite},
+    state::{Life, Origin},
+};
+
+use super::routes::{Caller, Routes};
+use crate::{
+    controller::{Controller, Purpose},
+    live_model::LiveModel,
+    relays,
+};
+
+pub fn routes(routes: Routes) -> Routes {
+    routes.call(add).call(locate).call(list).call(list_stranded).call(remove)
+}
+
+async fn add(caller: Caller, AddRelay { cloud, port, keys, on }: AddRelay) -> Result<(), Refusal> {
+    Dialer::of_controller(&keys)
+        .map_err(|error| Refusal::invalid(format!("cannot use the relay's keys: {error}")))?;
+    let since = Timestamp::now();
+    let at = move |site| Relay { site, port, keys, addresses: Vec::new(), since };
+    match on {
+        RelayHost::Existing(host) => {
+            let relay = at(RelaySite::Host(host));
+            caller
+                .change_cloud(cloud.clone(), move |registry| registry.add_relay(cloud, relay))
+                .await
+        }
+        RelayHost::New(machine) => {
+            let RelayMachine { region, credential, config, constraints, host_key, ssh_key } =
+                *machine;
+            let relay = at(RelaySite::Machine { model: ModelUuid(caller.id.0), host_key });
+            caller.controller.registry_with(&cloud).cloud(&cloud)?;
+            let name = Relay::model_name(&cloud)?;
+            let new =
+                NewModel { name, cloud: Some(cloud), region, credential, config, constraints };
+            let purpose = Some(Purpose::Relay(Box::new(relay), ssh_key.parse()?));
+            caller.controller.add_model(caller.id, &caller.user, new, purpose).await.map(drop)
+        }
+    }
+}
+
+async fn locate(caller: Caller, call: LocateRelay) -> Result<(), Refusal> {
+    let now = Timestamp::now();
+    caller.change(move |registry| registry.locate_relay(&call.cloud, &call.addresses, now)).await
+}
+
+async fn list(caller: Caller, _: ListRelays) -> Result<Vec<RelaySummary>, Refusal> {
+    let registry = caller.controller.registry.read();
+    let all =
+        registry.relays.iter().map(|(cloud, relay)| summary(&caller.controller, cloud, relay));
+    Ok(all.collect())
+}
+
+fn summary(controller: &Controller, cloud: &CloudName, relay: &Relay) -> RelaySummary {
+    let own = relay.model().and_then(|uuid| controller.model(uuid).ok());
+    let own = own.map(|live| live.state.read());
+    let unknown = |why: &str| (relay.since, Some(why.to_owned()));
+    let (since, trouble) = match controller.relays.contact(cloud) {
+        _ if own.as_ref().is_some_and(|model| model.info.life != Life::Alive) => {
+            unknown("it is being removed")
+        }
+        _ if relay.addresses.is_empty() => unknown("`coven add-relay` has not installed it"),
+        Some(contact) => (contact.since, contact.trouble),
+        None => unknown("the controller is dialling it"),
+    };
+    let carried = |live: &LiveModel| {
+        let observed = live.observed.borrow();
+        let agents = observed.agents.values();
+        agents.filter(|agent| agent.connected && relay.addresses.contains(&agent.via)).count()
+    };
+    let others = controller.models().into_iter().filter(|live| Some(live.uuid) != relay.model());
+    let model = own.map(|model| {
+        let instance = model.machines.get(&Relay::MACHINE).and_then(|m| m.instance.as_ref());
+        let running = instance.filter(|instance| instance.state == InstanceState::Running);
+        RelayModel {
+            uuid: model.info.uuid,
+            name: model.info.name.clone(),
+            machine_addresses: running.map(|it| it.addresses.clone()).unwrap_or_default(),
+        }
+    });
+    RelaySummary {
+        cloud: cloud.clone(),
+        addresses: relay.addresses.clone(),
+        connected: trouble.is_none(),
+        since,
+        trouble,
+        machines: others.map(|live| carried(&live)).sum(),
+        host: match &relay.site {
+            RelaySite::Host(host) => Some(host.clone()),
+            RelaySite::Machine { .. } => None,
+        },
+        model,
+    }
+}
+
+async fn list_stranded(caller: Caller, call: ListStranded) -> Result<Vec<Stranded>, Refusal> {
+    let mut stranded = Vec::new();
+    for live in caller.controller.models() {
+        let (model, observed) = (live.state.read(), live.observed.borrow().clone());
+        for (&id, machine) in model.machines.iter().filter(|_| model.info.cloud == call.cloud) {
+            let exists = machine.attempt.is_some() || machine.origin != Origin::Cloud;
+            if exists && !observed.is_connected(id) {
+                stranded.push(Stranded {
+                    model: model.info.name.clone(),
+                    machine: id,
+                    host: Target::Machine(id).login(&model).ok().map(|login| login.host),
+                    joined: machine.agent.is_some(),
+                });
+            }
+        }
+    }
+    Ok(stranded)
+}
+
+async fn remove(caller: Caller, call: RemoveRelay) -> Result<RelayRemoved, Refusal> {
+    let RemoveRelay { cloud, force } = call;
+    let relay = caller.controller.registry.read().relay(&cloud)?.clone();
+    let outcome = match &relay.site {
+        RelaySite::Machine { model, .. } => {
+            return remove_with_model(&caller, cloud, *model, force).await;
+        }
+        RelaySite::Host(host) if relay.addresses.is_empty() => {
+            RelayRemoved::Forgotten(host.clone())
+        }
+        RelaySite::Host(host) => match relays::retire(&relay).await {
+            Ok(()) => RelayRemoved::Wholly,
+            Err(_) if force => RelayRemoved::Forgotten(host.clone()),
+            Err(error) => {
+                let why = relays::describe(&error);
+                return Err(Refusal::conflict(format!(
+                    "cannot uninstall the relay on {host}: {why}"
+                ))
+                .hint("to forget it anyway, add --force"));
+            }
+        },
+    };
+    caller.controller.registry.record(move |registry| drop(registry.relays.remove(&cloud))).await?;
+    Ok(outcome)
+}
+
+async fn remove_with_model(
+    caller: &Caller,
+    cloud: CloudName,
+    uuid: ModelUuid,
+    force: bool,
+) -> Result<RelayRemoved, Refusal> {
+    let live = caller.controller.model(uuid)?;
+    let destroyed = live.state.change(move |model| {
+        if !force && (model.machines.len() > 1 || !model.applications.is_empty()) {
+            let message = format!("model \"{}\" holds more than the relay", model.info.name);
+            return Err(Refusal::conflict(message).hint("to destroy all of it, add --force"));
+        }
+        // No agent could see an orderly removal through, since its way out goes too.
+        model.destroy(true);
+        Ok(())
+    });
+    destroyed.await?;
+    let withdrawn = caller.controller.registry.record(move |registry| {
+        registry.relays.get_mut(&cloud).into_iter().for_each(|relay| relay.addresses.clear());
+    });
+    withdrawn.await.map(|()| RelayRemoved::WithModel(uuid))
+}
