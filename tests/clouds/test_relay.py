@@ -242,6 +242,10 @@ def test_a_relay_can_neither_read_nor_forge(site, charm, tmp_path):
 
 def test_a_relay_that_fails_says_why_and_leaves_nothing(site):
     coven, cloud, host = site.coven, site.cloud.name, site.ssh_host(HOST)
+    # Nothing boots this machine.
+    assert "timed out waiting for" in coven.fails("add-relay", cloud, "--timeout", "2s").stderr
+    assert coven.json("models")["models"] == []
+
     with site.host(HOST).entered():
         squatter = socket.create_server((HOST, PORT))
     with squatter:
