@@ -97,6 +97,14 @@ impl Here {
         self.dir.join("footprint.json")
     }
 
+    /// Keeps the plugin that was bootstrapped with, so that this client can clean up with it.
+    pub fn keep_plugin(&self, component: &[u8]) -> Result<PathBuf, Refusal> {
+        let path = self.dir.join("plugin.wasm");
+        let written = fs::write(&path, component).and_then(|()| File::open(&path)?.sync_all());
+        written.map_err(cannot("write", path.display()))?;
+        Ok(path)
+    }
+
     /// Holds the host key of the controller's machine, if it has one.
     pub fn known_hosts(&self) -> PathBuf {
         self.dir.join("known_hosts")

@@ -10,6 +10,7 @@ mod files;
 mod here;
 mod manual;
 mod not_yet;
+mod plugin_file;
 mod relay;
 mod session;
 mod ssh;

@@ -11,7 +11,7 @@ use crate::error::Error;
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
 const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
     add-space add-storage add-user attach-resource attach-storage bind \
-    cancel-task change-user-password charm-resources consume controller-config \
+    cancel-task change-user-password charm-resources consume \
     create-backup create-storage-pool dashboard debug-code debug-hooks \
     default-credential default-region detach-storage diff-bundle disable-command disable-user \
     download download-backup enable-command enable-ha enable-user exec export-bundle find \

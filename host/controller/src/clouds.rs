@@ -68,8 +68,10 @@ impl Controller {
         self.plugins.get(&self.registry.read().cloud(cloud)?.kind)
     }
 
+    /// A model can be changed even while its plugin is stopped.
     pub fn manifest_for(&self, cloud: &CloudName) -> Result<Arc<Manifest>, Refusal> {
-        Ok(Arc::new(self.plugin_for(cloud)?.manifest().clone()))
+        let plugin = self.plugins.installed(&self.registry.read().cloud(cloud)?.kind)?;
+        Ok(Arc::new(plugin.manifest().clone()))
     }
 
     pub fn access(&self, live: &LiveModel) -> Result<Access, Refusal> {

@@ -61,10 +61,13 @@ impl Controller {
             registry.info.addresses.iter().chain(registry.advertised.values().flatten());
         let advertised = advertised.filter_map(|address| address.parse().ok());
         let own_api = advertised.chain([listen]).collect();
+        let registry = Owner::spawn(store.clone(), Key::Registry, registry);
+        let (blobs, cache) = (dir.open_blobs()?, dir.compile_cache());
+        let plugins = Plugins::new(cache, own_api, builtins, blobs.clone(), registry.watch())?;
         let controller = Arc::new(Self {
-            registry: Owner::spawn(store.clone(), Key::Registry, registry),
-            blobs: dir.open_blobs()?,
-            plugins: Plugins::load(dir.compile_cache(), own_api, builtins)?,
+            registry,
+            blobs,
+            plugins,
             connections: Connections::default(),
             relays: Relays::default(),
             listen,

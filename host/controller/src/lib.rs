@@ -18,13 +18,14 @@ mod random;
 mod relays;
 mod setup;
 mod trial;
+mod upgrade;
 
 use std::path::Path;
 
 use coven_model::{Refusal, Timestamp};
 pub use data_dir::{compile_cache, listen_address, running_pid};
 pub use plugins::Builtins;
-pub use setup::{Initialised, Setup, initialise};
+pub use setup::{FirstPlugin, Initialised, Setup, initialise};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{controller::Controller, data_dir::DataDir};

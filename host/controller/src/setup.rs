@@ -11,9 +11,11 @@ use coven_model::{
     UserName,
     cloud::{Cloud, Credential},
     config::Settings,
+    manifest::Manifest,
     model_config,
-    registry::{ControllerInfo, CredentialId, Registry, User},
+    registry::{ControllerInfo, CredentialId, Registry, Release, Standing, Trust, User},
 };
+use coven_sandbox::Inspection;
 use coven_store::Owner;
 use serde::{Deserialize, Serialize};
 use tokio_util::io::ReaderStream;
@@ -21,9 +23,7 @@ use tokio_util::io::ReaderStream;
 use crate::{
     Builtins,
     data_dir::{DataDir, io_refusal},
-    http, owner,
-    plugins::Plugins,
-    random,
+    http, owner, random,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,6 +42,15 @@ pub struct Setup {
     pub model_defaults: Settings,
     pub ssh_keys: Vec<String>,
     pub agents: Vec<(Arch, PathBuf)>,
+    pub trust: Trust,
+    pub plugin: Option<FirstPlugin>,
+}
+
+/// The plugin for the first cloud, which the client has verified.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FirstPlugin {
+    pub release: Release,
+    pub component: Vec<u8>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -65,9 +74,11 @@ pub async fn initialise(
     if data.is_initialised() {
         return Err(Refusal::conflict(format!("{} holds a controller already", dir.display())));
     }
-    let plugin =
-        Plugins::load(data.compile_cache(), Vec::new(), builtins)?.get(&setup.cloud.kind)?;
-    let manifest = plugin.manifest();
+    let inspect = |(_, component): &(&str, &[u8])| coven_sandbox::inspect(component);
+    let inspected = builtins.iter().map(inspect).collect::<Result<Vec<_>, _>>()?;
+    let release = |it: &Inspection| Release::new(&it.manifest, it.digest, Standing::BuiltIn);
+    let built_in: Vec<_> = inspected.iter().map(release).collect();
+    let manifest = first_manifest(&setup, inspected)?;
     manifest.check_cloud(&setup.cloud)?;
     setup
         .credential
@@ -104,9 +115,22 @@ pub async fn initialise(
         let stream = ReaderStream::with_capacity(file, http::CHUNK);
         registry.agents.insert(arch, blobs.put(stream, MAX_BLOB, None).await?.0);
     }
+    *registry.trust = setup.trust;
+    if let Some(FirstPlugin { release, component }) = setup.plugin {
+        blobs.put(ReaderStream::new(&component[..]), MAX_BLOB, Some(release.digest)).await?;
+        registry.add_plugin(release, &built_in)?;
+    }
     owner::create(&store, Owner::Registry, registry).await?;
     data.set_listen_address(listen)?;
     Ok(Initialised { uuid, ca_certificate: authority.certificate, addresses, listen, admin_token })
+}
+
+fn first_manifest(setup: &Setup, built_in: Vec<Inspection>) -> Result<Manifest, Refusal> {
+    let own = setup.plugin.as_ref().map(|it| coven_sandbox::inspect(&it.component)).transpose()?;
+    let (mut all, kind) =
+        (own.into_iter().chain(built_in).map(|it| it.manifest), &setup.cloud.kind);
+    all.find(|manifest| manifest.cloud_type == *kind)
+        .ok_or_else(|| Refusal::not_found(format!("a plugin for clouds of type \"{kind}\"")))
 }
 
 /// The port is taken from below the kernel's range for outgoing connections, one of which could

@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Unsupported,
     /// The plugin trapped, broke a limit or returned nonsense. Only the host reports this.
     Faulty,
+    /// The controller does not run the plugin, and so called nothing. Only the host reports this.
+    Stopped,
 }
 
 impl ErrorKind {

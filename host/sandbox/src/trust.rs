@@ -5,8 +5,7 @@
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
 pub use coven_model::manifest::{Permission, PermissionChange, Permissions};
-use coven_model::{Refusal, text};
-use serde::{Deserialize, Serialize};
+use coven_model::{Refusal, registry::Fingerprint, text};
 use ssh_key::{HashAlg, LineEnding, SshSig};
 
 /// What a plugin's signature is for, so that one made for anything else is no good.
@@ -17,41 +16,8 @@ pub const MAX_TEXT: usize = 64 << 10;
 
 const SIGNATURE_END: &str = "-----END SSH SIGNATURE-----\n";
 
-/// A key's SHA-256 fingerprint, as `ssh-keygen -l` prints it: `SHA256:...`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(try_from = "String")]
-pub struct Fingerprint(String);
-
-impl Fingerprint {
-    fn of(key: &ssh_key::public::KeyData) -> Self {
-        Self(key.fingerprint(HashAlg::Sha256).to_string())
-    }
-}
-
-impl FromStr for Fingerprint {
-    type Err = Refusal;
-
-    fn from_str(given: &str) -> Result<Self, Refusal> {
-        let parsed = given.trim().parse().ok().filter(|it: &ssh_key::Fingerprint| it.is_sha256());
-        parsed.map(|it| Self(it.to_string())).ok_or_else(|| {
-            Refusal::invalid(format!("{:?} is not a key's fingerprint", text::shorten(given, 80)))
-                .hint("`ssh-keygen -lf KEY.pub` prints it, starting with SHA256:")
-        })
-    }
-}
-
-impl TryFrom<String> for Fingerprint {
-    type Error = Refusal;
-
-    fn try_from(text: String) -> Result<Self, Refusal> {
-        text.parse()
-    }
-}
-
-impl fmt::Display for Fingerprint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.0)
-    }
+fn fingerprint(key: &ssh_key::public::KeyData) -> Fingerprint {
+    Fingerprint::from_hash(key.fingerprint(HashAlg::Sha256).as_bytes())
 }
 
 /// The line in a `.pub` file.
@@ -60,7 +26,7 @@ pub struct PublicKey(ssh_key::PublicKey);
 
 impl PublicKey {
     pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint::of(self.0.key_data())
+        fingerprint(self.0.key_data())
     }
 
     /// Safe to print.
@@ -140,7 +106,7 @@ pub fn signers(
             Refusal::invalid("this is not an OpenSSH signature")
                 .hint(format!("make one with `ssh-keygen -Y sign -n {namespace} -f KEY FILE`"))
         })?;
-        let signer = Fingerprint::of(signature.public_key());
+        let signer = fingerprint(signature.public_key());
         if signature.namespace() != namespace {
             let other = text::shorten(signature.namespace(), 80);
             let message = format!("the signature by {signer} is for {other:?}, not {namespace:?}");

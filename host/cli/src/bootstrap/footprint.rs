@@ -1,6 +1,11 @@
 //! What a bootstrap may have made on a cloud. It is written down before anything is made.
 
-use std::{collections::BTreeMap, fs, io::Write, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use coven_model::{
     AttemptKey, CloudName, ControllerUuid, CredentialName, ModelUuid, Refusal, config::Settings,
@@ -13,6 +18,7 @@ use crate::{
     arguments::CloudRegion,
     clouds::local,
     error::cannot,
+    plugin_file::PluginFile,
     ui::{Progress, count},
 };
 
@@ -31,6 +37,8 @@ pub struct Footprint {
     pub keys: Vec<AttemptKey>,
     /// What the cloud was told to trust, for this controller alone.
     pub certificate: Option<String>,
+    /// A copy of the plugin that the bootstrap was given, and vetted.
+    pub plugin: Option<PathBuf>,
 }
 
 impl Footprint {
@@ -58,8 +66,8 @@ impl Footprint {
     /// The same controller's doings on another cloud that this client knows.
     pub fn elsewhere(&self, place: CloudRegion) -> Self {
         let CloudRegion { cloud, region } = place;
-        let config = Settings::new();
-        Self { cloud, region, credential: None, config, keys: vec![], certificate: None, ..*self }
+        let (config, keys) = (Settings::new(), Vec::new());
+        Self { cloud, region, credential: None, config, keys, certificate: None, ..self.clone() }
     }
 
     /// Removes the controller's machine, every instance with its mark, and what their models made.
@@ -69,6 +77,7 @@ impl Footprint {
     }
 
     async fn try_erase(&self) -> Result<(), Refusal> {
+        local::use_plugin(self.plugin.as_deref().map(PluginFile::without_signatures).transpose()?);
         let place = CloudRegion { cloud: self.cloud.clone(), region: self.region.clone() };
         let place = local::resolve(&place, self.credential.as_ref())?;
         let direct = Direct::of(&place, self)?;

@@ -7,6 +7,7 @@ mod footprint;
 mod install;
 mod launch;
 pub mod service;
+mod vetting;
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,6 +23,7 @@ pub use self::{
     footprint::Footprint,
     install::{HOST_ALIAS, install},
     launch::Wanted,
+    vetting::{Vetted, Vetting},
 };
 use crate::{clouds::local::Resolved, files, ui};
 

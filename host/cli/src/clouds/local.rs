@@ -1,6 +1,6 @@
 //! The clouds and credentials in this user's files, which are there for bootstrapping.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use coven_api::calls::{CloudSummary, CredentialSet, CredentialSummary, ListCredentials, Warnings};
 use coven_formats::{
@@ -17,6 +17,7 @@ use coven_model::{
 use crate::{
     arguments::CloudRegion,
     files::{self, Lock},
+    plugin_file::PluginFile,
 };
 
 const CLOUDS: &str = "clouds.yaml";
@@ -28,7 +29,27 @@ pub struct LocalPlugin {
     pub component: &'static [u8],
 }
 
-pub fn plugins() -> Result<&'static [LocalPlugin], Refusal> {
+/// The plugin whose file this command was given.
+static GIVEN: Mutex<Option<&'static LocalPlugin>> = Mutex::new(None);
+
+/// For the rest of this command, the file takes the place of any built-in plugin of its type.
+pub fn use_plugin(file: Option<PluginFile>) {
+    let keep = |file: PluginFile| -> &'static LocalPlugin {
+        let (manifest, component) = (file.inspection.manifest, file.component.leak());
+        Box::leak(Box::new(LocalPlugin { manifest, component }))
+    };
+    *GIVEN.lock().unwrap_or_else(PoisonError::into_inner) = file.map(keep);
+}
+
+pub fn plugins() -> Result<Vec<&'static LocalPlugin>, Refusal> {
+    let given = *GIVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut all: Vec<_> = built_in()?.iter().collect();
+    all.retain(|it| given.is_none_or(|own| own.manifest.cloud_type != it.manifest.cloud_type));
+    all.extend(given);
+    Ok(all)
+}
+
+fn built_in() -> Result<&'static [LocalPlugin], Refusal> {
     static PLUGINS: OnceLock<Result<Vec<LocalPlugin>, Refusal>> = OnceLock::new();
     let read = |&(name, component): &(&str, &'static [u8])| {
         let manifest = coven_sandbox::inspect(component).map_err(|why| why.at(name))?.manifest;
@@ -41,9 +62,12 @@ pub fn plugins() -> Result<&'static [LocalPlugin], Refusal> {
 pub fn plugin(kind: &CloudType) -> Result<&'static LocalPlugin, Refusal> {
     let plugins = plugins()?;
     let kinds = || plugins.iter().map(|plugin| &plugin.manifest.cloud_type);
-    plugins.iter().find(|plugin| plugin.manifest.cloud_type == *kind).ok_or_else(|| {
+    plugins.iter().copied().find(|plugin| plugin.manifest.cloud_type == *kind).ok_or_else(|| {
         Refusal::not_found(format!("a plugin for clouds of type \"{kind}\""))
-            .hint(format!("this client has plugins for {}", text::list(kinds())))
+            .hint(format!(
+                "this client has plugins for {}; --plugin gives another",
+                text::list(kinds())
+            ))
             .suggest(kind.as_str(), kinds())
     })
 }

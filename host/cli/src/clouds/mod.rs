@@ -15,7 +15,7 @@ use coven_model::{
     CloudName, CloudType, ControllerName, Refusal, Secret, cloud::Credential, manifest::Manifest,
 };
 
-use crate::{error::Result, files::Controllers, session::Controller};
+use crate::{error::Result, files::Controllers, plugin_file::PluginFile, session::Controller};
 
 /// The flags of a command that acts on a controller or on this client.
 #[derive(Args)]
@@ -27,6 +27,9 @@ pub struct Target {
     /// Act on this computer's files, which `bootstrap` reads. With --controller, act on both
     #[arg(long, visible_alias = "client")]
     local: bool,
+    /// With --local, the plugin for a type of cloud that is not built in. It is read, and not run
+    #[arg(long, value_name = "FILE", requires = "local")]
+    plugin: Option<PathBuf>,
 }
 
 impl Target {
@@ -41,6 +44,7 @@ impl Target {
 
     /// The place that is acted on first.
     pub fn first(&self) -> Result<Place> {
+        local::use_plugin(self.plugin.as_deref().map(PluginFile::without_signatures).transpose()?);
         if self.falls_back()? || (self.local && self.controller.is_none()) {
             return Ok(Place::Client);
         }

@@ -22,11 +22,12 @@ use super::add_model;
 use crate::{
     arguments::{self, CloudRegion},
     binaries,
-    bootstrap::{self, Direct, Footprint, Wanted, enrol},
+    bootstrap::{self, Direct, Footprint, Vetted, Vetting, Wanted, enrol},
     clouds::local::{self, Resolved},
     error::{Error, Result, cannot},
     files::{Account, Controllers},
     here::Here,
+    plugin_file::PluginFile,
     session::Controller,
     ui,
 };
@@ -41,7 +42,8 @@ const DEV: &str = "dev";
   coven bootstrap dev lab --add-model demo --model-default update-status-hook-interval=30s
   coven bootstrap localhost
   coven bootstrap aws/eu-west-1 prod --bootstrap-constraints mem=2G
-  coven bootstrap lab-maas --here --listen 10.0.8.5")]
+  coven bootstrap lab-maas --here --listen 10.0.8.5
+  coven bootstrap lab --plugin acme.wasm --trust vendor.pub")]
 pub struct Bootstrap {
     /// Its first cloud. The machines of `dev` are processes on this computer
     #[arg(value_name = "CLOUD[/REGION]")]
@@ -72,6 +74,8 @@ pub struct Bootstrap {
     credential: Option<CredentialName>,
     #[command(flatten)]
     machine: Machine,
+    #[command(flatten)]
+    vetting: Vetting,
 }
 
 #[derive(Args)]
@@ -135,8 +139,10 @@ fn listen_address(text: &str) -> Result<SocketAddr, Refusal> {
 impl Bootstrap {
     pub async fn run(self) -> Result {
         let wanted = self.machine.wanted(self.here || self.cloud.cloud.as_str() == DEV)?;
+        let vetted = self.vetting.read()?;
         let place = local::resolve(&self.cloud, self.credential.as_ref())?;
-        let setup = self.setup(&place, wanted.as_ref())?;
+        vetted.permit(place.plugin)?;
+        let setup = self.setup(&place, wanted.as_ref(), vetted)?;
         let on_loopback = setup.listen.ip().is_loopback() && setup.advertise.is_empty();
         if Controllers::load()?.controllers.contains_key(&setup.name) {
             return Err(taken(&setup.name).into());
@@ -165,7 +171,7 @@ impl Bootstrap {
     }
 
     /// Reads and checks all that can be before anything is made.
-    fn setup(&self, place: &Resolved, wanted: Option<&Wanted>) -> Result<Setup> {
+    fn setup(&self, place: &Resolved, wanted: Option<&Wanted>, vetted: Vetted) -> Result<Setup> {
         let manifest = &place.plugin.manifest;
         let model_defaults = arguments::settings(&self.model_default, None)?;
         for (key, text) in &model_defaults {
@@ -195,6 +201,8 @@ impl Bootstrap {
             model_defaults,
             ssh_keys: own_ssh_keys(),
             agents: binaries::agents()?,
+            trust: vetted.trust,
+            plugin: vetted.plugin,
         })
     }
 
@@ -245,6 +253,10 @@ async fn install(
     mut interrupted: Pin<&mut impl Future<Output = Refusal>>,
 ) -> Result<Controller> {
     let (name, mut footprint) = (setup.name.clone(), footprint(&place, &setup));
+    footprint.plugin =
+        setup.plugin.as_ref().map(|it| here.keep_plugin(&it.component)).transpose()?;
+    // Cleaning up after an abandoned bootstrap may have taken up another.
+    local::use_plugin(footprint.plugin.as_deref().map(PluginFile::without_signatures).transpose()?);
     if setup.cloud_name.as_str() == DEV {
         setup.cloud.endpoints.api = Some(here.start_dev_cloud().await?);
     } else {
@@ -290,6 +302,7 @@ fn footprint(place: &Resolved, setup: &Setup) -> Footprint {
         config: setup.model_defaults.clone(),
         keys: Vec::new(),
         certificate: None,
+        plugin: None,
     }
 }
 

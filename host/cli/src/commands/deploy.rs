@@ -2,13 +2,14 @@ use std::path::Path;
 
 use clap::Args;
 use coven_api::calls;
-use coven_model::{AppName, Base, Refusal, placement::Placement};
+use coven_model::{AppName, Base, Digest, Refusal, placement::Placement};
+use tempfile::NamedTempFile;
 
 use crate::{
     arguments,
     binaries::measure,
     error::{Result, cannot},
-    session::ModelFlag,
+    session::{Controller, ModelFlag},
     ui::{self, Progress},
 };
 
@@ -22,7 +23,8 @@ const LARGE: u64 = 8 << 20;
   coven deploy ./web site -n 3 --config title=Hello --constraints mem=4G
   coven deploy ./web --to 0")]
 pub struct Deploy {
-    /// The path of a .charm file or of a charm's directory, starting with . or /
+    /// The path of a .charm file or of a charm's directory, starting with . or /, or the name of a
+    /// charm that `airgap import` loaded
     charm: String,
     /// The application's name [default: the charm's]
     application: Option<AppName>,
@@ -53,30 +55,30 @@ impl Deploy {
         let constraints = arguments::constraints(&self.constraints)?;
         let source = local_charm(&self.charm)?;
         let model = self.model.open().await?;
+        let settings = |name: &AppName| arguments::settings(&self.config, Some(name.as_str()));
 
-        let packed;
-        let file = if source.is_dir() {
-            packed = tempfile::NamedTempFile::new().map_err(cannot("make", "a temporary file"))?;
-            coven_formats::charm::pack(source, packed.path())?;
-            packed.path()
+        let (name, config, archive) = if let Some(source) = source {
+            let packed;
+            let file = if source.is_dir() {
+                packed = NamedTempFile::new().map_err(cannot("make", "a temporary file"))?;
+                coven_formats::charm::pack(source, packed.path())?;
+                packed.path()
+            } else {
+                source
+            };
+            let charm = coven_formats::charm::read(file).map_err(|refusal| {
+                let named = refusal.message.contains(&self.charm);
+                if named { refusal } else { refusal.at(&self.charm) }
+            })?;
+            let name = self.application.unwrap_or(charm.name);
+            let config = settings(&name)?;
+            (name, config, upload(&model.controller, file, &self.charm).await?)
         } else {
-            source
+            let (charm, archive) = imported_charm(&model.controller, &self.charm).await?;
+            let name = self.application.unwrap_or(charm);
+            let config = settings(&name)?;
+            (name, config, archive)
         };
-        let charm = coven_formats::charm::read(file).map_err(|refusal| {
-            let named = refusal.message.contains(&self.charm);
-            if named { refusal } else { refusal.at(&self.charm) }
-        })?;
-        let name = self.application.unwrap_or(charm.name);
-        let config = arguments::settings(&self.config, Some(name.as_str()))?;
-
-        let (archive, size) = measure(file).map_err(cannot("read", &self.charm))?;
-        let mut progress = Progress::new();
-        let meter =
-            (size >= LARGE).then(|| progress.transfer(format!("Uploading {}", self.charm), size));
-        let report = move |sent| meter.iter().for_each(|meter| meter(sent));
-        let uploaded = model.controller.client.upload(&archive, file, report).await;
-        uploaded.map_err(|error| model.controller.explain(error))?;
-        drop(progress);
 
         let request = calls::Deploy {
             archive,
@@ -97,18 +99,38 @@ impl Deploy {
     }
 }
 
-fn local_charm(given: &str) -> Result<&Path, Refusal> {
-    let path = Path::new(given);
-    if !given.starts_with(['.', '/']) {
-        return Err(match path.exists() {
-            true => Refusal::invalid(format!("{given:?} could be a path or a charm on Charmhub"))
-                .hint(format!("to deploy the local one, write ./{given}")),
-            false => Refusal::unsupported(format!(
-                "cannot deploy {given:?}: coven does not fetch charms from Charmhub yet"
-            ))
-            .hint("download the charm, and give its path, starting with . or /"),
-        });
+async fn upload(controller: &Controller, file: &Path, given: &str) -> Result<Digest> {
+    let (archive, size) = measure(file).map_err(cannot("read", given))?;
+    let mut progress = Progress::new();
+    let meter = (size >= LARGE).then(|| progress.transfer(format!("Uploading {given}"), size));
+    let report = move |sent| meter.iter().for_each(|meter| meter(sent));
+    let uploaded = controller.client.upload(&archive, file, report).await;
+    uploaded.map(|()| archive).map_err(|error| controller.explain(error))
+}
+
+async fn imported_charm(controller: &Controller, given: &str) -> Result<(AppName, Digest)> {
+    let charms = controller.call(&calls::ListCharms {}).await?;
+    if let Some((name, archive)) = charms.iter().find(|(name, _)| name.as_str() == given) {
+        return Ok((name.clone(), *archive));
     }
+    let refusal = match Path::new(given).exists() {
+        true => Refusal::invalid(format!("{given:?} could be a path or a charm on Charmhub"))
+            .hint(format!("to deploy the local one, write ./{given}")),
+        false => Refusal::unsupported(format!(
+            "cannot deploy {given:?}: coven does not fetch charms from Charmhub yet"
+        ))
+        .hint("download the charm, and give its path, starting with . or /")
+        .suggest(given, charms.keys()),
+    };
+    Err(refusal.into())
+}
+
+/// None for a charm that is given by its name.
+fn local_charm(given: &str) -> Result<Option<&Path>, Refusal> {
+    if !given.starts_with(['.', '/']) {
+        return Ok(None);
+    }
+    let path = Path::new(given);
     let found = path.metadata().map_err(cannot("read", given))?;
     let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
     if found.is_file() && is_yaml || path.join("bundle.yaml").exists() {
@@ -118,5 +140,5 @@ fn local_charm(given: &str) -> Result<&Path, Refusal> {
     if !found.is_file() && !found.is_dir() {
         return Err(Refusal::invalid(format!("{given} is neither a file nor a directory")));
     }
-    Ok(path)
+    Ok(Some(path))
 }

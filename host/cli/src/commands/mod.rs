@@ -7,6 +7,7 @@ mod add_machine;
 mod add_model;
 mod add_relay;
 mod advertise;
+mod airgap;
 mod applications;
 mod autoload_credentials;
 mod bootstrap;
@@ -14,6 +15,7 @@ mod check_cloud;
 mod clouds;
 mod config;
 mod constraints;
+mod controller_config;
 mod controllers;
 mod credentials;
 mod debug_log;
@@ -23,7 +25,7 @@ mod destroy_model;
 mod kill_controller;
 mod model_defaults;
 mod models;
-mod plugin;
+pub mod plugin;
 mod relations;
 mod relays;
 mod remove_machine;
@@ -74,6 +76,7 @@ commands! {
     bootstrap::Bootstrap,
     controllers::Controllers,
     controllers::ShowController,
+    controller_config::ControllerConfig,
     switch::Switch,
     controllers::StartController,
     controllers::StopController,
@@ -144,6 +147,8 @@ commands! {
     relays::Relays,
     relays::RemoveRelay,
     plugin::Plugin,
+    plugin::Plugins,
+    airgap::Airgap,
 
     // The rest
     version::Version,

@@ -9,7 +9,7 @@ mod schedule;
 use std::{collections::BTreeMap, sync::Arc};
 
 use coven_model::{
-    MachineId, Model, SignedDuration, Timestamp, firewall,
+    MachineId, Model, Refusal, SignedDuration, Timestamp, firewall,
     log::Level,
     observed::{Observed, Task, Trouble},
     provider::{CloudError, ErrorKind, MODEL_GROUP},
@@ -37,6 +37,8 @@ struct Provisioner {
     schedule: Schedule,
     /// The plugin, cloud and credential that were last used.
     basis: Option<Arc<Basis>>,
+    /// Whether the plugin could not run, when it was last wanted.
+    stopped: bool,
     /// The machines that were on their way when the listings last sped up.
     watching: Vec<MachineId>,
     /// A listing from before this says nothing about what is left to remove.
@@ -51,6 +53,7 @@ pub async fn run(controller: Arc<Controller>, live: Arc<LiveModel>) {
         live,
         schedule: Schedule::default(),
         basis: None,
+        stopped: false,
         watching: Vec::new(),
         last_stop: Timestamp::now(),
     };
@@ -90,10 +93,16 @@ impl Provisioner {
 
     /// With a new credential, cloud definition or plugin, whatever was waiting is tried at once.
     async fn worker(&mut self) -> Result<Worker, CloudError> {
-        let access = self.controller.access(&self.live).map_err(|refusal| CloudError {
-            hint: refusal.hint,
-            ..CloudError::new(ErrorKind::Unsupported, refusal.message)
-        })?;
+        let failed = |kind| {
+            move |why: Refusal| CloudError { hint: why.hint, ..CloudError::new(kind, why.message) }
+        };
+        let plugin = self.controller.plugin_for(&self.live.state.read().info.cloud);
+        if std::mem::replace(&mut self.stopped, plugin.is_err()) != plugin.is_err() {
+            self.schedule.hurry_all();
+            self.schedule.hurry(&Job::List);
+        }
+        plugin.map_err(failed(ErrorKind::Stopped))?;
+        let access = self.controller.access(&self.live).map_err(failed(ErrorKind::Unsupported))?;
         let earlier = self.basis.replace(access.basis.clone());
         if earlier.is_some_and(|earlier| !Arc::ptr_eq(&earlier, &access.basis)) {
             self.schedule.hurry_all();

@@ -7,6 +7,7 @@ mod controller;
 mod credentials;
 mod machines;
 mod model;
+mod plugins;
 mod preflight;
 mod relays;
 mod routes;
@@ -58,7 +59,11 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, Refusal> {
 
 fn router(controller: Arc<Controller>) -> Router {
     let calls = Routes::default().with(controller::routes).with(model::routes);
-    let calls = calls.with(clouds::routes).with(credentials::routes).with(preflight::routes);
+    let calls = calls
+        .with(clouds::routes)
+        .with(credentials::routes)
+        .with(plugins::routes)
+        .with(preflight::routes);
     let calls = calls.with(machines::routes);
     let calls = calls.with(relays::routes);
     let unknown = || async {

@@ -103,6 +103,7 @@ fn judge(code: Code) -> Option<(Verdict, &'static str)> {
         | Code::CloudUnreachable
         | Code::CloudRefused
         | Code::PluginFault
+        | Code::PluginStopped
         | Code::NoCapacity
         | Code::Quota
         | Code::DeploymentFailed

@@ -1,23 +1,27 @@
-//! The records that belong to the controller as a whole: users, clouds, credentials, and each
-//! model's claim on them.
+//! The records that belong to the controller as a whole: users, plugins, clouds, credentials, and
+//! each model's claim on them.
 
 mod clouds;
 mod credentials;
 mod defaults;
 mod models;
+mod plugins;
 mod relays;
+mod trust;
 
 use std::fmt;
 
 pub use credentials::{Candidate, CredentialSet, Preference};
 pub use defaults::{Layers, RegionValue, SetModelDefaults};
 pub use models::{Claim, NewModel};
+pub use plugins::{Release, Standing};
 pub use relays::{Relay, RelayKeys, RelaySite};
 use serde::{Deserialize, Serialize};
+pub use trust::{Fingerprint, Policy, Trust};
 
 use crate::{
-    Arch, CloudName, ControllerName, ControllerUuid, CredentialName, Digest, ModelUuid, Refusal,
-    Secret, UserName,
+    AppName, Arch, CloudName, CloudType, ControllerName, ControllerUuid, CredentialName, Digest,
+    ModelUuid, Refusal, Secret, UserName,
     cloud::{Cloud, Credential},
     config::Settings,
     preflight::probe::Probe,
@@ -80,6 +84,11 @@ records! {
         pub models: Table<ModelUuid, Claim>,
         /// The blob of the agent for each architecture.
         pub agents: Table<Arch, Digest>,
+        pub trust: One<Trust>,
+        /// The releases that were added for each type of cloud. The last is in use.
+        pub plugins: Table<CloudType, Vec<Release>>,
+        /// The blob of each charm that can be deployed by name.
+        pub charms: Table<AppName, Digest>,
         pub receipts: Receipts,
     }
 }
@@ -100,6 +109,9 @@ impl Registry {
             probes: Table::default(),
             models: Table::default(),
             agents: Table::default(),
+            trust: One::default(),
+            plugins: Table::default(),
+            charms: Table::default(),
             receipts: Receipts::default(),
         }
     }

@@ -93,7 +93,7 @@ fn cloud_says(instance: &Instance) -> String {
 impl Inputs<'_> {
     fn persists(&self, error: &CloudError, count: u32, since: Timestamp) -> bool {
         error.kind.is_definite()
-            || error.kind == ErrorKind::Unauthorized
+            || matches!(error.kind, ErrorKind::Unauthorized | ErrorKind::Stopped)
             || (count >= TRIES && self.has_lasted(since, BLIP))
     }
 

@@ -218,6 +218,10 @@ impl Group<'_> {
             ErrorKind::Quota => format!("a quota on {cloud} is used up."),
             ErrorKind::Unreachable => format!("the controller cannot reach {cloud}."),
             ErrorKind::Transient => format!("{cloud} has been failing for {}.", self.age()),
+            ErrorKind::Stopped => format!(
+                "the {} plugin is stopped. Machines run on, but none is started or removed.",
+                self.inputs.cloud_type
+            ),
             ErrorKind::Faulty => format!("the {} plugin is failing.", self.inputs.cloud_type),
             ErrorKind::Invalid => format!("{cloud} cannot do what is asked."),
             ErrorKind::Denied => format!("a request to {cloud} is not permitted."),
@@ -333,6 +337,7 @@ impl Group<'_> {
                 format!("check the endpoint in `coven show-cloud {cloud}`, and the way to it.")
             }
             ErrorKind::Transient => "check the cloud's health. coven keeps trying.".into(),
+            ErrorKind::Stopped => "see `coven plugins`, and add one that may run.".into(),
             ErrorKind::Faulty => {
                 "read `coven debug-log --replay`, and tell the plugin's author.".into()
             }

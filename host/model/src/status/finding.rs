@@ -86,6 +86,7 @@ impl Cause {
                 ErrorKind::Quota => Code::Quota,
                 ErrorKind::Unreachable => Code::CloudUnreachable,
                 ErrorKind::Transient => Code::CloudError,
+                ErrorKind::Stopped => Code::PluginStopped,
                 ErrorKind::Faulty => Code::PluginFault,
                 ErrorKind::Invalid | ErrorKind::Denied | ErrorKind::Unsupported => {
                     Code::CloudRefused
@@ -137,6 +138,7 @@ impl Cause {
             Code::CloudError => "the cloud keeps failing",
             Code::CloudRefused => "the cloud refuses the request",
             Code::PluginFault => "the cloud's plugin fails",
+            Code::PluginStopped => "the cloud's plugin is stopped",
             Code::NoCapacity => "no capacity",
             Code::Quota => "over quota",
             Code::DeploymentFailed => "deployment failed",

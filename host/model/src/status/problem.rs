@@ -13,6 +13,7 @@ named! {
         CloudError = "cloud-error",
         CloudRefused = "cloud-refused",
         PluginFault = "plugin-fault",
+        PluginStopped = "plugin-stopped",
         NoCapacity = "no-capacity",
         Quota = "quota",
         DeploymentFailed = "deployment-failed",

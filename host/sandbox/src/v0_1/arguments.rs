@@ -81,7 +81,7 @@ impl From<model::CloudError> for Error {
             model::ErrorKind::Invalid => ErrorKind::Invalid,
             model::ErrorKind::Transient | model::ErrorKind::Faulty => ErrorKind::Transient,
             model::ErrorKind::Unreachable => ErrorKind::Unreachable,
-            model::ErrorKind::Denied => ErrorKind::Denied,
+            model::ErrorKind::Denied | model::ErrorKind::Stopped => ErrorKind::Denied,
             model::ErrorKind::Unsupported => ErrorKind::Unsupported,
         };
         Self { kind, message, code, hint, retry_after_ms }

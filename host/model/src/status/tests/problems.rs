@@ -113,6 +113,9 @@ const CAUSES: &[(&str, &[Code], Stage)] = &[
     ("a faulty plugin", &[Code::PluginFault], |w| {
         keeps_failing(w, ErrorKind::Faulty, "it trapped")
     }),
+    ("a stopped plugin", &[Code::PluginStopped], |w| {
+        w.fail_at(Task::List, ErrorKind::Stopped, "plugin \"metal\" 1.0.0 is blocked");
+    }),
     ("failed", &[Code::DeploymentFailed], |w| {
         w.start_as(1, InstanceState::Failed, "Failed deployment");
     }),

@@ -1,0 +1,167 @@
+//! `coven airgap ...`
+
+mod archive;
+
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    path::{Path, PathBuf},
+};
+
+use clap::{ArgGroup, Args, Subcommand};
+use coven_api::calls::{AirgapIndex, ImportAirgap};
+use coven_model::{Digest, Refusal, text};
+
+use super::plugin::consent::Consent;
+use crate::{
+    binaries,
+    error::{Result, cannot},
+    plugin_file::{PluginFile, signing_key},
+    session::ControllerFlag,
+    ui::{self, Progress},
+};
+
+/// Carry plugins, agents and charms to a site with no internet, in one signed file
+#[derive(Args)]
+#[command(after_help = "Examples:
+  coven airgap export site.tar --key release --plugin acme.wasm --charm ./db.charm
+  coven airgap import site.tar")]
+pub struct Airgap {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Export(Export),
+    Import(Import),
+}
+
+impl Airgap {
+    pub async fn run(self) -> Result {
+        match self.command {
+            Command::Export(command) => command.run(),
+            Command::Import(command) => command.run().await,
+        }
+    }
+}
+
+/// Pack plugins, agents and charms into one file, under a signed index
+#[derive(Args)]
+#[command(
+    group = ArgGroup::new("content").args(["plugin", "agent", "charm"]).multiple(true).required(true),
+    after_help = "Example:
+  coven airgap export site.tar --key release --plugin acme.wasm --charm ./db.charm"
+)]
+struct Export {
+    /// The file to write
+    file: PathBuf,
+    /// The OpenSSH private key that signs the index
+    #[arg(long, value_name = "FILE")]
+    key: PathBuf,
+    /// A plugin, with its signatures in FILE.sig. May be repeated
+    #[arg(long, value_name = "FILE")]
+    plugin: Vec<PathBuf>,
+    /// A coven-agent of the controller's version. May be repeated, once for each architecture
+    #[arg(long, value_name = "FILE")]
+    agent: Vec<PathBuf>,
+    /// A .charm file or a charm's directory. May be repeated
+    #[arg(long, value_name = "PATH")]
+    charm: Vec<PathBuf>,
+}
+
+impl Export {
+    fn run(self) -> Result {
+        let scratch = tempfile::tempdir().map_err(cannot("make", "a temporary directory"))?;
+        let mut files = BTreeMap::new();
+        let mut include = |path: &Path| -> Result<Digest, Refusal> {
+            let (digest, _) = binaries::measure(path).map_err(cannot("read", path.display()))?;
+            files.insert(digest, path.to_owned());
+            Ok(digest)
+        };
+        let (mut plugins, mut agents, mut charms) = Default::default();
+        for path in &self.plugin {
+            let plugin = PluginFile::read(path)?;
+            if plugin.signers.is_empty() {
+                let message = format!("{} is not signed", path.display());
+                return Err(Refusal::invalid(message).hint("`coven plugin sign` signs it").into());
+            }
+            include(path)?;
+            list(&mut plugins, "plugin", plugin.inspection.manifest.name.clone(), plugin.signed())?;
+        }
+        for path in &self.agent {
+            list(&mut agents, "the agent for", binaries::architecture(path)?, include(path)?)?;
+        }
+        for (number, given) in self.charm.iter().enumerate() {
+            let mut path = given.clone();
+            if given.is_dir() {
+                path = scratch.path().join(format!("{number}.charm"));
+                coven_formats::charm::pack(given, &path)?;
+            }
+            let digest = include(&path)?;
+            let charm = coven_formats::charm::read(&path).map_err(|why| why.at(given.display()))?;
+            list(&mut charms, "charm", charm.name, digest)?;
+        }
+
+        let index = AirgapIndex { format: AirgapIndex::FORMAT, plugins, agents, charms };
+        let json = format!("{:#}\n", serde_json::json!(index));
+        let signatures = signing_key(&self.key)?.sign(AirgapIndex::NAMESPACE, json.as_bytes())?;
+        archive::write(&self.file, &json, &signatures, &files)
+            .map_err(cannot("write", self.file.display()))?;
+        ui::note(format!("Exported {} to {}", contents(&index), self.file.display()));
+        Ok(())
+    }
+}
+
+fn list<K: Ord + Display, V>(
+    table: &mut BTreeMap<K, V>,
+    noun: &str,
+    name: K,
+    entry: V,
+) -> Result<(), Refusal> {
+    if table.contains_key(&name) {
+        return Err(Refusal::invalid(format!("{noun} \"{name}\" is given twice")));
+    }
+    table.insert(name, entry);
+    Ok(())
+}
+
+fn contents(index: &AirgapIndex) -> String {
+    let plugins = index.plugins.keys().map(|name| format!("plugin {name:?}"));
+    let agents = index.agents.keys().map(|arch| format!("the agent for {arch}"));
+    let charms = index.charms.keys().map(|name| format!("charm \"{name}\""));
+    text::list(plugins.chain(agents).chain(charms))
+}
+
+/// Verify an air-gap file, and load all that is in it or nothing
+#[derive(Args)]
+#[command(after_help = "Example:\n  coven airgap import site.tar")]
+struct Import {
+    /// A file that `coven airgap export` wrote
+    file: PathBuf,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    controller: ControllerFlag,
+}
+
+impl Import {
+    async fn run(self) -> Result {
+        let controller = self.controller.open()?;
+        let scratch = tempfile::tempdir().map_err(cannot("make", "a temporary directory"))?;
+        let archive::Unpacked { json, signatures, index, files } =
+            archive::unpack(&self.file, scratch.path())?;
+        let mut progress = Progress::new();
+        progress.step(format!("Uploading {}", ui::count(files.len(), "file")));
+        for (digest, path) in &files {
+            let uploaded = controller.client.upload(digest, path, drop).await;
+            uploaded.map_err(|error| controller.explain(error))?;
+        }
+        drop(progress);
+        let request =
+            |terms| ImportAirgap { index: json.clone(), signatures: signatures.clone(), terms };
+        self.consent.call(&controller, request).await?;
+        ui::note(format!("Imported {}", contents(&index)));
+        Ok(())
+    }
+}

@@ -1,0 +1,187 @@
+//! Calls about plugins, the trust that they need, and what is carried over an air gap.
+
+use std::collections::BTreeMap;
+
+use coven_api::calls::*;
+use coven_model::{
+    AppName, Digest, Refusal,
+    manifest::Permissions,
+    registry::{Registry, Release, Trust},
+    text,
+};
+use coven_sandbox::trust::{self, PLUGIN_NAMESPACE, PublicKey};
+
+use super::routes::{Caller, Routes};
+use crate::{blocking, controller::Controller, upgrade};
+
+pub fn routes(routes: Routes) -> Routes {
+    routes
+        .call(list)
+        .call(add)
+        .call(roll_back)
+        .call(remove)
+        .call(show_trust)
+        .call(change_trust)
+        .call(import)
+        .call(list_charms)
+}
+
+async fn list(caller: Caller, _: ListPlugins) -> Result<Vec<PluginSummary>, Refusal> {
+    blocking(move || {
+        let (registry, plugins) = (caller.controller.registry.read(), &caller.controller.plugins);
+        let summary = |release: &Release| {
+            let loaded = plugins.load(release);
+            let manifest = loaded.as_ref().ok().map(|plugin| plugin.manifest());
+            let refusal = registry.trust.permit(release).err().or(loaded.as_ref().err().cloned());
+            let permissions = manifest.map(Permissions::of).unwrap_or_default();
+            PluginSummary {
+                release: release.clone(),
+                description: manifest.map(|it| it.description.clone()).unwrap_or_default(),
+                stopped: refusal.map(|why| why.message),
+                clouds: registry.clouds_of_type(&release.cloud_type),
+                permissions: permissions.iter().cloned().collect(),
+                earlier: registry.earlier_releases(&release.cloud_type, &plugins.built_in),
+            }
+        };
+        let all = registry.releases(&plugins.built_in).into_values().map(summary).collect();
+        Ok(all)
+    })
+    .await
+}
+
+/// Reads an uploaded plugin and verifies its signatures. It compiles nothing.
+fn examine(
+    controller: &Controller,
+    plugin: &SignedPlugin,
+    allow_unsigned: bool,
+) -> Result<Release, Refusal> {
+    controller.blob(plugin.blob)?;
+    let bytes = controller.plugins.read(plugin.blob)?;
+    let signers = trust::signers(PLUGIN_NAMESPACE, &bytes, &plugin.signatures)?;
+    let manifest = coven_sandbox::inspect(&bytes)?.manifest;
+    Ok(Release::offered(&manifest, plugin.blob, signers, allow_unsigned))
+}
+
+/// Makes an edit on a draft, vets the plugins that it changes, and then makes it for good.
+async fn change_plugins(
+    caller: &Caller,
+    terms: &Terms,
+    edit: impl Fn(&mut Registry, &[Release]) -> Result<(), Refusal> + Send + 'static,
+) -> Result<PluginOutcome, Refusal> {
+    let (controller, plugins) = (&caller.controller, &caller.controller.plugins);
+    let _changing = plugins.changing.lock().await;
+    let mut draft = Registry::clone(&controller.registry.read());
+    if draft.receipts.contains(&caller.id) {
+        return caller.change(|_| Err(Refusal::conflict("the request was made before"))).await;
+    }
+    let built_in = plugins.built_in.clone();
+    edit(&mut draft, &built_in)?;
+    let outcome = match upgrade::vet(controller, &draft, terms).await {
+        Ok(done @ PluginOutcome::Done { .. }) => {
+            caller.change(move |registry| edit(registry, &built_in).map(|()| done)).await
+        }
+        other => other,
+    };
+    plugins.unload_unused();
+    outcome
+}
+
+async fn add(caller: Caller, call: AddPlugin) -> Result<PluginOutcome, Refusal> {
+    let AddPlugin { plugin, allow_unsigned, terms } = call;
+    let controller = caller.controller.clone();
+    let release = blocking(move || examine(&controller, &plugin, allow_unsigned)).await?;
+    change_plugins(&caller, &terms, move |r, built_in| r.add_plugin(release.clone(), built_in))
+        .await
+}
+
+async fn roll_back(caller: Caller, call: RollBackPlugin) -> Result<PluginOutcome, Refusal> {
+    let RollBackPlugin { name, terms } = call;
+    change_plugins(&caller, &terms, move |r, built_in| r.roll_back_plugin(&name, built_in)).await
+}
+
+async fn remove(caller: Caller, call: RemovePlugin) -> Result<(), Refusal> {
+    let plugins = &caller.controller.plugins;
+    let _changing = plugins.changing.lock().await;
+    let built_in = plugins.built_in.clone();
+    caller.change(move |registry| registry.remove_plugin(&call.name, &built_in)).await?;
+    plugins.unload_unused();
+    Ok(())
+}
+
+async fn show_trust(caller: Caller, _: ShowTrust) -> Result<Trust, Refusal> {
+    Ok(Trust::clone(&caller.controller.registry.read().trust))
+}
+
+/// It does not wait for an upgrade, whose commit consults the policy again.
+async fn change_trust(caller: Caller, call: ChangeTrust) -> Result<Warnings, Refusal> {
+    let keys = call.trust.iter().map(|line| line.parse());
+    let keys = keys.collect::<Result<Vec<PublicKey>, Refusal>>()?;
+    let built_in = caller.controller.plugins.built_in.clone();
+    let change = move |registry: &mut Registry| -> Result<Warnings, Refusal> {
+        let before = Trust::clone(&registry.trust);
+        let trust: &mut Trust = &mut registry.trust;
+        trust.keys.extend(keys.iter().map(|key| (key.fingerprint(), key.comment())));
+        call.distrust.iter().try_for_each(|key| trust.distrust(key))?;
+        trust.policy.change(&call.set, &call.reset)?;
+        let mut warnings = Warnings::new();
+        for release in registry.releases(&built_in).into_values() {
+            match (before.permit(release), registry.trust.permit(release)) {
+                (Ok(()), Err(why)) => warnings.push(format!("stopped: {why}")),
+                (Err(_), Ok(())) => warnings.push(format!("{release} runs again")),
+                _ => {}
+            }
+        }
+        Ok(warnings)
+    };
+    caller.change(change).await
+}
+
+async fn import(caller: Caller, call: ImportAirgap) -> Result<PluginOutcome, Refusal> {
+    let signers = trust::signers(AirgapIndex::NAMESPACE, call.index.as_bytes(), &call.signatures)?;
+    let is_vouched_for = move |registry: &Registry| match registry.trust.among(&signers) {
+        0 => Err(Refusal::forbidden("no trusted key has signed the index").hint(format!(
+            "its signers are [{}], and `coven plugin trust` trusts a key",
+            text::list(&signers)
+        ))),
+        _ => Ok(()),
+    };
+    is_vouched_for(&caller.controller.registry.read())?;
+    let (index, controller) = (AirgapIndex::parse(&call.index)?, caller.controller.clone());
+    let (releases, index) =
+        blocking(move || examine_all(&controller, &index).map(|all| (all, index))).await?;
+    change_plugins(&caller, &call.terms, move |registry, built_in| {
+        is_vouched_for(registry)?;
+        releases.iter().try_for_each(|release| registry.add_plugin(release.clone(), built_in))?;
+        index.agents.iter().for_each(|(arch, blob)| registry.agents.insert(*arch, *blob));
+        index.charms.iter().for_each(|(name, blob)| registry.charms.insert(name.clone(), *blob));
+        Ok(())
+    })
+    .await
+}
+
+/// Checks that each thing in an index is what the index says, and gives its plugins.
+fn examine_all(controller: &Controller, index: &AirgapIndex) -> Result<Vec<Release>, Refusal> {
+    let named = |listed: &str, found: &str| match listed == found {
+        true => Ok(()),
+        false => Err(Refusal::invalid(format!("the index calls {found:?} {listed:?}"))),
+    };
+    index.blobs().try_for_each(|blob| controller.blob(blob).map(drop))?;
+    for (name, blob) in &index.charms {
+        let charm = coven_formats::charm::read(&controller.blob(*blob)?);
+        let charm = charm.map_err(|why| why.at(format_args!("charm \"{name}\"")))?;
+        named(name.as_str(), charm.name.as_str())?;
+    }
+    let mut releases = Vec::new();
+    for (name, plugin) in &index.plugins {
+        let release = examine(controller, plugin, false);
+        let release = release.map_err(|why| why.at(format_args!("plugin {name:?}")))?;
+        named(name, &release.name)?;
+        releases.push(release);
+    }
+    Ok(releases)
+}
+
+async fn list_charms(caller: Caller, _: ListCharms) -> Result<BTreeMap<AppName, Digest>, Refusal> {
+    let registry = caller.controller.registry.read();
+    Ok(registry.charms.iter().map(|(name, blob)| (name.clone(), *blob)).collect())
+}

@@ -1,0 +1,104 @@
+"""`coven airgap export` and `import`."""
+
+import io
+import tarfile
+
+import pytest
+
+from harness.client import BIN
+from harness.variants import Key, add_lab, digest, variant
+
+
+@pytest.fixture
+def release(coven):
+    return Key(coven, "release")
+
+
+def export(coven, key, *content):
+    coven.run("airgap", "export", "site.tar", "--key", key.private, *content)
+    return coven.home / "site.tar"
+
+
+def rewritten(archive, edit):
+    """A copy, after `edit` has changed a dictionary of its files."""
+    with tarfile.open(archive) as tar:
+        files = {each.name: tar.extractfile(each).read() for each in tar}
+    edit(files)
+    copy = archive.with_name("copy.tar")
+    with tarfile.open(copy, "w", format=tarfile.GNU_FORMAT) as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return copy
+
+
+def test_what_is_imported_is_used(controller, coven, release, charm):
+    plugin, agent = release.sign(variant(coven.home, "1.0.0")), coven.home / "agent"
+    agent.write_bytes((BIN / "coven-agent").read_bytes() + b"the site's own build")
+    archive = export(coven, release, "--plugin", plugin, "--agent", agent, "--charm", charm("db"))
+    coven.run("plugin", "trust", release.public)
+    coven.run("airgap", "import", archive)
+    coven.run("airgap", "import", archive)
+    controller.kill()
+    controller.start()
+
+    add_lab(controller)
+    model = controller.add_model("trial", "lab")
+    assert 'did you mean "db"?' in model.fails("deploy", "dbs").stderr
+    assert "Charmhub" in model.fails("deploy", "postgresql").stderr
+    model.run("deploy", "db", "store")
+    model.wait()
+    assert model.unit("store/0")["workload-status"]["current"] == "active"
+    assert digest(model.root(0) / "var/lib/coven/coven-agent") == digest(agent)
+
+
+def test_an_import_is_all_or_nothing(controller, coven, release, charm):
+    stranger, model = Key(coven, "stranger"), controller.add_model()
+    good = release.sign(variant(coven.home, "1.0.0"))
+    other = stranger.sign(variant(coven.home, "1.0.0", name="draft"))
+    archive = export(coven, release, "--plugin", good, "--plugin", other, "--charm", charm("db"))
+
+    def refusal(file):
+        said = coven.fails("airgap", "import", file).stderr
+        assert {"acme", "draft"}.isdisjoint(coven.json("plugins"))
+        model.fails("deploy", "db", "-n", 0)
+        return said
+
+    assert "no trusted key has signed the index" in refusal(archive)
+    coven.run("plugin", "trust", release.public)
+    # The index vouches for no plugin: each needs signatures of its own.
+    assert 'plugin "draft" 1.0.0 has too few trusted signers' in refusal(archive)
+    coven.run("plugin", "trust", stranger.public)
+
+    blob, index = f"blobs/{digest(good)}", "index.json"
+    for edit, why in [
+        (lambda files: files.update({blob: other.read_bytes()}), "does not match the index"),
+        (lambda files: files.pop(blob), "is missing"),
+        (lambda files: files.update({"../extra": b""}), "is not in the index"),
+        (lambda files: files.update({index: files[index] + b" "}), "does not match"),
+        (lambda files: files.update({"index.json.sig": b""}), "no trusted key"),
+    ]:
+        assert why in refusal(rewritten(archive, edit))
+    cut = coven.home / "cut.tar"
+    cut.write_bytes(archive.read_bytes()[:100_000])
+    assert "not a whole air-gap file" in refusal(cut)
+    assert "not a whole air-gap file" in refusal(good)
+
+    coven.run("airgap", "import", rewritten(archive, lambda files: None))
+    assert {"acme", "draft"} <= set(coven.json("plugins"))
+    model.run("deploy", "db", "-n", 0)
+
+
+def test_a_refused_export_writes_nothing(coven, release, charm):
+    unsigned, db = variant(coven.home, "1.0.0"), charm("db")
+    before = sorted(coven.home.iterdir())
+    for content, why in [
+        ((), "required"),
+        (("--plugin", unsigned), "is not signed"),
+        (("--agent", unsigned), "not a 64-bit Linux program"),
+        (("--charm", db, "--charm", db), "given twice"),
+    ]:
+        command = ("airgap", "export", "site.tar", "--key", release.private, *content)
+        assert why in coven.fails(*command).stderr
+    assert sorted(coven.home.iterdir()) == before
