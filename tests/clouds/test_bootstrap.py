@@ -10,6 +10,7 @@ import yaml
 from clouds.booter import Booter
 from clouds.sshd import Host, redirect_ssh
 from harness import PATIENCE, REPOSITORY, Controller, eventually
+from harness.variants import Key
 from rigs.lxd.rig import LxdRig
 
 
@@ -50,8 +51,8 @@ class Site:
         self.hosts.append(Host(self.dev_cloud, authorized, address=address, host_key=host_key))
         return self.hosts[-1]
 
-    def bootstrap(self):
-        with self.coven.start("bootstrap", "lab", "prod") as process:
+    def bootstrap(self, *flags):
+        with self.coven.start("bootstrap", "lab", "prod", *flags) as process:
             host = self.boot(self.await_instance(process))
             _, stderr = process.communicate(timeout=PATIENCE * 2)
         assert process.returncode == 0, stderr
@@ -199,3 +200,17 @@ def test_systemd_accepts_the_unit(unit, tmp_path):
 
     complaints = [line for line in checked.stderr.splitlines() if copy.name in line]
     assert (checked.returncode, complaints) == (0, [])
+
+
+def test_a_controller_on_a_machine_gets_the_plugin_and_policy_of_its_bootstrap(site, coven):
+    key, plugin = Key(coven, "site"), coven.home / "lxd.wasm"
+    shutil.copy(REPOSITORY / "target/plugins/lxd.wasm", plugin)
+    flags = ("--plugin", key.sign(plugin), "--trust", key.public, "--accept-permissions")
+    site.bootstrap(*flags, "--controller-config", "built-in-plugins=false")
+    plugins = coven.json("plugins")
+    active = {name: it["source"] for name, it in plugins.items() if it["status"] == "active"}
+    assert active == {"lxd": "signed"}
+
+    plugin.unlink()
+    coven.run("destroy-controller", "prod", "--no-prompt")
+    site.assert_nothing_is_left()
