@@ -75,13 +75,17 @@ class Controller:
 
     def dev_cloud(self, method: str, path: str, body: object = None) -> Any:
         """Calls the dev cloud's own API, behind the controller's back."""
-        with closing(http.client.HTTPConnection("localhost")) as connection:
-            connection.sock = socket.socket(socket.AF_UNIX)
-            connection.sock.settimeout(PATIENCE)
-            connection.sock.connect(str(self.dev_socket))
-            payload = None if body is None else json.dumps(body)
-            connection.request(method, path, payload, {"content-type": "application/json"})
-            reply = connection.getresponse()
-            content = reply.read().decode(errors="replace")
-        assert reply.status == 200, f"{method} {path} gave {reply.status} {content}"
-        return json.loads(content) if "json" in reply.getheader("content-type", "") else content
+        return unix_call(self.dev_socket, method, path, body)
+
+
+def unix_call(address: Path, method: str, path: str, body: object = None) -> Any:
+    with closing(http.client.HTTPConnection("localhost")) as connection:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(PATIENCE)
+        connection.sock.connect(str(address))
+        payload = None if body is None else json.dumps(body)
+        connection.request(method, path, payload, {"content-type": "application/json"})
+        reply = connection.getresponse()
+        content = reply.read().decode(errors="replace")
+    assert reply.status == 200, f"{method} {path} gave {reply.status} {content}"
+    return json.loads(content) if "json" in reply.getheader("content-type", "") else content

@@ -1,6 +1,7 @@
 //! Builds each crate in `plugins/` as a component, for `lib.rs` to embed.
 //!
-//! It also leaves each as `NAME.wasm` in `target/plugins`, or in `$COVEN_PLUGIN_TARGET`.
+//! It also leaves each as `NAME.wasm` in `target/plugins`, or in `$COVEN_PLUGIN_TARGET`. A debug
+//! build leaves the tests' flawed plugin there too, since that shares all of their dependencies.
 
 mod project;
 #[path = "../src/toolchain.rs"]
@@ -36,14 +37,23 @@ fn build() -> Result<()> {
     let target_dir =
         root.join(variable("COVEN_PLUGIN_TARGET").unwrap_or_else(|| "target/plugins".into()));
     let names = plugin_names(root)?;
-    compile(root, &target_dir, &names)?;
+    let mut extra = Vec::new();
+    if variable("PROFILE").is_some_and(|profile| profile == Path::new("debug")) {
+        println!("cargo::rerun-if-changed={}", root.join("tests/flawed").display());
+        extra.push("flawed".to_owned());
+    }
+    compile(root, &target_dir, &[&names[..], &extra[..]].concat())?;
+    let component_of = |name: &str| {
+        let module = format!("plugin/coven_plugin_{}.wasm", name.replace('-', "_"));
+        toolchain::componentize(&target_dir.join(TARGET).join(module))
+    };
+    for name in &extra {
+        replace(&target_dir.join(format!("{name}.wasm")), &component_of(name)?)?;
+    }
 
     let mut table = String::from("&[");
     for name in &names {
-        let module = target_dir
-            .join(TARGET)
-            .join(format!("plugin/coven_plugin_{}.wasm", name.replace('-', "_")));
-        let component = toolchain::componentize(&module)?;
+        let component = component_of(name)?;
         for directory in [&out, &target_dir] {
             replace(&directory.join(format!("{name}.wasm")), &component)?;
         }

@@ -22,7 +22,7 @@ use http::{Method, StatusCode, header};
 pub use self::{
     addresses::AddressGuard,
     exchange::{Exchange, Interceptor, Reply, Request, Response},
-    scrub::Scrubber,
+    scrub::{Scrubber, spellings},
     site::Site,
     tls::fingerprint,
 };

@@ -6,6 +6,7 @@ mod keys;
 mod list;
 mod manage;
 mod new;
+mod test;
 mod vet;
 
 use clap::{Args, Subcommand};
@@ -29,6 +30,7 @@ pub struct Plugin {
 enum Command {
     New(new::New),
     Build(build::Build),
+    Test(Box<test::Test>),
     Inspect(vet::Inspect),
     Sign(vet::Sign),
     Verify(vet::Verify),
@@ -46,6 +48,7 @@ impl Plugin {
         match self.command {
             Command::New(command) => command.run(),
             Command::Build(command) => command.run(),
+            Command::Test(command) => Box::pin(command.run()).await,
             Command::Inspect(command) => command.run(),
             Command::Sign(command) => command.run(),
             Command::Verify(command) => command.run().await,
