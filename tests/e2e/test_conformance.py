@@ -80,7 +80,11 @@ FLAWS = {
     "hides-errors": {"throttling": "`instances` succeeded, and should have failed as `transient`"},
     "ignores-keys": {"keep": "removed by a stop of another key"},
     "ignores-keep": {"keep": "removed by a stop that had it in `keep`"},
-    "stops-only-once": {"stop": "the second time, `stop` failed as `invalid`"},
+    "stops-only-once": {
+        "stop": "the second time, `stop` failed as `invalid`",
+        "lost-replies": "no such machine",
+        "strangers": "no such machine",
+    },
     "gives-up": {"lost-replies": "after a lost reply, `start` failed as `invalid`"},
     "lists-strangers": {"strangers": "is listed as ours"},
     "stops-strangers": {"strangers": "removed by another model's stop"},
