@@ -15,7 +15,10 @@ REPLAYED = ("maas", "ec2")
 def test_built_in_plugins_conform(coven, rig):
     command = ("plugin", "test", PLUGINS / f"{rig.name}.wasm")
     with closing(Proxy(rig)) as proxy:
-        coven.run("add-cloud", "--local", "lab", "-f", "-", stdin=clouds(lab=rig.cloud(proxy.url)))
+        # Closing the proxy takes the cloud away. But LXD's hangs up on a certificate that it does
+        # not know, where LXD itself answers.
+        url = rig.url if rig.name == "lxd" else proxy.url
+        coven.run("add-cloud", "--local", "lab", "-f", "-", stdin=clouds(lab=rig.cloud(url)))
         given = credentials("lab", {"ci": rig.credential()})
         coven.run("add-credential", "--local", "lab", "-f", "-", stdin=given)
         live = coven.run(*command, "--cloud", "lab", "--record", "lab.json", timeout=PATIENCE * 3)
