@@ -12,7 +12,7 @@ RELEASE := RUSTFLAGS="-C target-feature=+crt-static" $(CARGO) build --locked --r
 TESTED := --locked --workspace --exclude coven-bench
 
 PYTEST := $(VENV)/bin/pytest -q -n 3 --dist loadgroup --durations 5 $(PYTEST_FLAGS)
-SHELL_SCRIPTS = $(shell git ls-files -z | xargs -0 grep -IlE -m1 '^\#!.*\b(ba)?sh$$' | grep -vE '\.(md|py|rs)$$')
+SHELL_SCRIPTS = $(shell git ls-files -z | xargs -0 grep -d skip -IlE -m1 '^\#!.*\b(ba)?sh$$' | grep -vE '\.(md|py|rs)$$')
 
 .PHONY: build debug charms demo test test-rust test-e2e test-clouds bench lint fmt wasm-rustc
 .NOTPARALLEL:

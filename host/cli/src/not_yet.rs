@@ -88,7 +88,11 @@ pub fn explain(error: clap::Error) -> Error {
             let known = |(name, flags): &(&str, &str)| *name == command && lists(flags, flag);
             if lists(GLOBAL_FLAGS, flag) || FLAGS.iter().any(known) {
                 let refusal = Refusal::unsupported(format!("coven does not support {flag} yet"));
-                return refusal.hint("run the command without it").into();
+                let hint = match flag {
+                    "--dry-run" | "--keep-instance" => "without it, the command acts for real",
+                    _ => "run the command without it",
+                };
+                return refusal.hint(hint).into();
             }
         }
         _ => {}

@@ -21,7 +21,7 @@ pub struct CloudCredentials {
     pub credentials: BTreeMap<CredentialName, Credential>,
 }
 
-/// The `credentials:` at the top may be left out. An attribute with no value counts as absent.
+/// The `credentials:` at the top may be left out. An attribute with no value reads as empty.
 pub fn read(file: &str, bytes: &[u8]) -> Result<Credentials, Refusal> {
     let document = Document::parse(file, bytes)?;
     let clouds = document.root().map()?.unwrap_if_under("credentials")?;
@@ -51,8 +51,9 @@ fn for_cloud(node: &Node) -> Result<CloudCredentials, Refusal> {
 fn credential(node: &Node) -> Result<Credential, Refusal> {
     let map = node.map()?;
     let auth_type = map.require(AUTH_TYPE)?.text()?.trim().into();
-    let given = map.iter().filter(|(key, value)| *key != AUTH_TYPE && !value.is_null());
-    let attributes = given.map(|(key, value)| Ok((key.into(), Secret::new(value.text()?))));
+    let attributes = map.iter().filter(|(key, _)| *key != AUTH_TYPE).map(|(key, value)| {
+        Ok((key.into(), Secret::new(if value.is_null() { "" } else { value.text()? })))
+    });
     Ok(Credential { auth_type, attributes: attributes.collect::<Result<_, Refusal>>()? })
 }
 

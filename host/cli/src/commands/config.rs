@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use crate::{
     arguments::{Options, OptionsRequest},
-    error::Result,
+    error::{Error, Result},
     session::ModelFlag,
     ui::{self, Document, Format, Listing, Table},
 };
@@ -79,6 +79,7 @@ impl Config {
         let request = self.options.read(Some(application.as_str()))?;
         let model = self.model.open().await?;
         if let OptionsRequest::Change { set, reset } = request {
+            refuse_output(self.output.output.is_some())?;
             return model.call(&Configure { application, set, reset }).await;
         }
         let details = model.call(&ShowApplication { application: application.clone() }).await?;
@@ -95,13 +96,23 @@ impl Config {
         };
         let option = settings.get(key.as_str()).ok_or_else(|| {
             Refusal::invalid(format!("application \"{application}\" has no option {key:?}"))
-                .hint(format!("`coven config {application}` lists its options"))
+                .hint(match std::path::Path::new(&key).is_file() {
+                    true => format!("to set the options in that file, use --file {key}"),
+                    false => format!("`coven config {application}` lists its options"),
+                })
                 .suggest(&key, settings.keys())
         })?;
         match self.output.format {
             Format::Json => self.output.show(&option.value),
             _ => self.output.write(&bare(option.value)),
         }
+    }
+}
+
+fn refuse_output(asked: bool) -> Result {
+    match asked {
+        true => Err(Error::usage("a change has no result for --output", "leave it out")),
+        false => Ok(()),
     }
 }
 
@@ -147,9 +158,19 @@ impl ModelConfig {
         let request = self.options.read(None)?;
         let model = self.model.open().await?;
         if let OptionsRequest::Change { set, reset } = request {
+            refuse_output(self.output.output.is_some())?;
             return model.call(&ConfigureModel { set, reset }).await;
         }
         let mut config = model.call(&ShowSettings {}).await?.config;
+        let about = &model.summary;
+        for (key, value) in [
+            ("name", about.name.to_string()),
+            ("type", about.cloud_type.to_string()),
+            ("uuid", about.uuid.to_string()),
+        ] {
+            let (value, description) = (Value::String(value), "It cannot be changed".into());
+            config.insert(key.into(), Setting { value, source: Source::Model, description });
+        }
         if let OptionsRequest::Show(key) = request {
             let setting = config.get(&key).ok_or_else(|| {
                 Refusal::invalid(format!("unknown model option {key:?}"))

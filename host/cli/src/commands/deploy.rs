@@ -53,6 +53,9 @@ pub struct Deploy {
 impl Deploy {
     pub async fn run(self) -> Result {
         let constraints = arguments::constraints(&self.constraints)?;
+        if !constraints.is_empty() && self.to.iter().any(|to| matches!(to, Placement::Machine(_))) {
+            ui::warn("--constraints applies to new machines, and not to those that --to names");
+        }
         let source = local_charm(&self.charm)?;
         let model = self.model.open().await?;
         let settings = |name: &AppName| arguments::settings(&self.config, Some(name.as_str()));

@@ -119,6 +119,8 @@ struct Application<'a> {
     charm_name: &'a AppName,
     charm_rev: u32,
     exposed: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    exposed_endpoints: BTreeMap<&'a str, Exposed>,
     #[serde(skip_serializing_if = "Option::is_none")]
     life: Option<Life>,
     application_status: State,
@@ -257,6 +259,22 @@ fn relations(status: &Status) -> BTreeMap<&AppName, Relations<'_>> {
     all
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Exposed {
+    expose_to_cidrs: Vec<String>,
+}
+
+/// As in Juju, the empty name stands for every endpoint.
+fn exposed_endpoints(app: &AppStatus) -> BTreeMap<&str, Exposed> {
+    let named = app.exposure.endpoints.iter().map(|(name, sources)| (name.as_str(), sources));
+    let open = named.chain([("", &app.exposure.all)]).filter(|(_, sources)| !sources.is_empty());
+    open.map(|(name, sources)| {
+        (name, Exposed { expose_to_cidrs: sources.iter().map(ToString::to_string).collect() })
+    })
+    .collect()
+}
+
 fn application<'a>(app: &'a AppStatus, relations: Relations<'a>, clock: Clock) -> Application<'a> {
     let bindings = app.bindings.iter().map(EndpointName::as_str).chain([""]);
     Application {
@@ -266,6 +284,7 @@ fn application<'a>(app: &'a AppStatus, relations: Relations<'a>, clock: Clock) -
         charm_name: &app.charm.name,
         charm_rev: app.charm.revision,
         exposed: app.exposed,
+        exposed_endpoints: exposed_endpoints(app),
         life: unless_alive(app.life),
         application_status: state(&app.status, clock),
         relations,

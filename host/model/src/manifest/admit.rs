@@ -90,8 +90,17 @@ impl Manifest {
             let value = if line.contains('\n') { value.expose() } else { line };
             (!value.is_empty()).then(|| (name, Secret::new(value)))
         };
+        let auth = self.auth_type(self.own_name(&given.auth_type))?;
+        let stray = |(name, value): (&String, &Secret)| {
+            value.expose().is_empty() && auth.attribute(name).is_none()
+        };
+        if given.attributes.iter().any(stray) {
+            // The key is not repeated, since it may be the rest of a password.
+            return Err(Refusal::invalid("it has an unknown key with no value")
+                .hint("quote any value that has a comma, and put a space after each colon"));
+        }
         let credential = Credential {
-            auth_type: self.own_name(&given.auth_type).into(),
+            auth_type: auth.name.clone(),
             attributes: given.attributes.into_iter().filter_map(tidy).collect(),
         };
         self.check_credential(&credential)?;

@@ -50,7 +50,7 @@ impl CredentialSet {
         let cloud = &self.cloud;
         let missing = |name: &CredentialName| {
             Refusal::not_found(format!("credential \"{name}\" for cloud \"{cloud}\""))
-                .hint(format!("add it with `coven add-credential {cloud}`"))
+                .hint("add it with `coven add-credential`, which takes --local for this client")
                 .suggest(name.as_str(), present)
         };
         for name in self.credentials.keys() {

@@ -238,7 +238,10 @@ impl Group<'_> {
             Cause::Cloud { kind, gave_up } => {
                 let advice = self.cloud_advice(*kind);
                 match gave_up {
-                    true => format!("{advice} Then run `coven retry-provisioning {all}`."),
+                    true => format!(
+                        "{advice} Then run `coven retry-provisioning {all}`; for another base, \
+                         placement or constraints, run {replace} and add {it} anew."
+                    ),
                     false => advice,
                 }
             }

@@ -131,6 +131,7 @@ pub struct AppStatus {
     pub charm: CharmUrl,
     pub base: Base,
     pub exposed: bool,
+    pub exposure: crate::state::Exposure,
     /// Of its workload.
     pub version: String,
     pub bindings: Vec<EndpointName>,

@@ -260,6 +260,7 @@ impl Inputs<'_> {
             charm: app.charm.clone(),
             base: app.base.clone(),
             exposed: app.exposure.is_exposed(),
+            exposure: app.exposure.clone(),
             version: version.cloned().unwrap_or_default(),
             bindings: bindings.into_iter().collect(),
             units_up: units.values().filter(is_up).count(),
