@@ -7,12 +7,23 @@ from clouds.proxy import Proxy
 from harness import PATIENCE
 from harness.conformance import PLUGINS, rules
 from harness.definitions import clouds, credentials
+from rigs.azure.rig import AzureRig
 
 # The others choose some requests by the clock, so a replay of theirs could stray under load.
 REPLAYED = ("maas", "ec2")
 
 
 def test_built_in_plugins_conform(coven, rig):
+    conform(coven, rig)
+
+
+def test_the_azure_plugin_conforms(coven, tmp_path):
+    with closing(AzureRig(tmp_path)) as rig:
+        rig.start()
+        conform(coven, rig)
+
+
+def conform(coven, rig):
     command = ("plugin", "test", PLUGINS / f"{rig.name}.wasm")
     with closing(Proxy(rig)) as proxy:
         # Closing the proxy takes the cloud away. But LXD's hangs up on a certificate that it does

@@ -54,10 +54,32 @@ pub trait Interceptor: Send + Sync {
 impl fmt::Display for Exchange<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Send(request) => write!(f, "{} {}", request.method, request.url),
+            Self::Send(request) => {
+                write!(f, "{} {}", request.method, without_signatures(&request.url))
+            }
             Self::LoginReply => f.write_str("the login"),
         }
     }
+}
+
+/// A cloud may hand a plugin a signed link, which is as good as a credential while it lasts.
+fn without_signatures(url: &str) -> String {
+    let hide = |part: &str| match part.split_once('=') {
+        Some((name, value)) if is_signature(name) => {
+            format!(
+                "{name}={}{}",
+                super::scrub::REDACTED,
+                if value.ends_with('&') { "&" } else { "" }
+            )
+        }
+        _ => part.to_owned(),
+    };
+    url.split_inclusive(['?', '&']).map(hide).collect()
+}
+
+fn is_signature(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    name.ends_with("sig") || name.ends_with("signature")
 }
 
 #[derive(Clone)]
@@ -117,5 +139,14 @@ impl Incoming {
             headers: headers.collect(),
             body: scrubber.bytes(self.body),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_signed_link_is_logged_without_its_signature() {
+        let shown = super::without_signatures("https://h/p?sig=a%3D&v=1&X-Amz-Signature=b");
+        assert_eq!(shown, "https://h/p?sig=[redacted]&v=1&X-Amz-Signature=[redacted]");
     }
 }
