@@ -240,7 +240,8 @@ impl Kit {
                 None => {}
                 Some(Progress::Done) => return Ok(()),
                 Some(Progress::Working(message)) => {
-                    if !self.pause(&mut patience).await? {
+                    let has_time = self.pause(&mut patience).await?;
+                    if !has_time {
                         return Err(self.unfinished(name, &message));
                     }
                 }
