@@ -26,8 +26,10 @@ def under(directory: Path) -> list[Process]:
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             variables = Path("/proc", name, "environ").read_bytes().split(b"\0")
-            if any((variable + b"/").startswith(marks) for variable in variables):
-                words = Path("/proc", name, "cmdline").read_bytes().rstrip(b"\0").split(b"\0")
+            words = Path("/proc", name, "cmdline").read_bytes().rstrip(b"\0").split(b"\0")
+            # sshd writes its title over its environment, but names its config file there.
+            is_sshd = words[0].startswith(b"sshd: ") and os.fsencode(f" {directory}/") in words[0]
+            if is_sshd or any((variable + b"/").startswith(marks) for variable in variables):
                 found.append(Process(int(name), tuple(map(os.fsdecode, words))))
     return found
 
