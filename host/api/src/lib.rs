@@ -14,7 +14,7 @@ pub mod relay;
 use coven_model::{Digest, ModelUuid};
 use serde::{Serialize, de::DeserializeOwned};
 
-pub const SERVER_NAME: &str = "coven-controller";
+pub use coven_model::boot::SERVER_NAME;
 
 pub const DEFAULT_PORT: u16 = 17070;
 
