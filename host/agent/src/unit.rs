@@ -270,8 +270,9 @@ impl Unit {
         self.save(&begun).await?;
         *record = begun;
 
-        let context = tools::Context::new(&machine, &self.name, &hook, &record.seen, &shown, view);
-        match hook::run(context, &self.log).await {
+        let context =
+            tools::Context::new(&machine, &self.name, Some(&hook), &record.seen, &shown, view);
+        match hook::run(&hook, context, &self.log).await {
             Ok(writes) => record.seen.succeeded(writes, view),
             Err(failed) => self.fail(&mut record.seen, failed, &machine.link.view(0).await),
         }

@@ -42,14 +42,16 @@ pub fn of(context: &Context) -> Vec<(&'static str, OsString)> {
         (CONTEXT_VARIABLE, context.id.clone()),
         ("JUJU_API_ADDRESSES", shown.surroundings.addresses.join(" ")),
         ("JUJU_AVAILABILITY_ZONE", shown.view.zone.clone().unwrap_or_default()),
-        ("JUJU_DISPATCH_PATH", format!("hooks/{hook}")),
-        ("JUJU_HOOK_NAME", hook.to_string()),
         ("JUJU_MACHINE_ID", machine.id.to_string()),
         ("JUJU_MODEL_NAME", shown.view.model.name.to_string()),
         ("JUJU_MODEL_UUID", shown.view.model.uuid.to_string()),
         ("JUJU_UNIT_NAME", unit.to_string()),
     ];
-    if let Hook::Relation { id, endpoint, event } = hook {
+    if let Some(hook) = hook {
+        texts.push(("JUJU_DISPATCH_PATH", format!("hooks/{hook}")));
+        texts.push(("JUJU_HOOK_NAME", hook.to_string()));
+    }
+    if let Some(hook @ Hook::Relation { id, endpoint, event }) = hook {
         let remote_app = context.relations.get(id).map(|known| known.remote_app.to_string());
         texts.extend([
             ("JUJU_RELATION", endpoint.to_string()),

@@ -38,12 +38,16 @@ impl Failed {
 }
 
 /// Gives the writes of a hook that succeeded. Dropping the future kills the hook.
-pub async fn run(mut context: Context<'_>, log: &Arc<UnitLog>) -> Result<Writes, Failed> {
+pub async fn run(
+    hook: &Hook,
+    mut context: Context<'_>,
+    log: &Arc<UnitLog>,
+) -> Result<Writes, Failed> {
     let transcript = Arc::new(Transcript::new(log.clone()));
-    let reason = match execute(&mut context, &transcript).await {
+    let reason = match execute(hook, &mut context, &transcript).await {
         Ok(None) => return Ok(Writes::default()),
         Ok(Some(status)) if status.success() => {
-            log.say(Level::Info, format!("ran the {} hook", context.hook));
+            log.say(Level::Info, format!("ran the {hook} hook"));
             return Ok(context.into_writes());
         }
         Ok(Some(status)) => status.to_string().replace(':', ""),
@@ -54,12 +58,13 @@ pub async fn run(mut context: Context<'_>, log: &Arc<UnitLog>) -> Result<Writes,
 
 /// Gives no status if the charm has no such hook.
 async fn execute(
+    hook: &Hook,
     context: &mut Context<'_>,
     transcript: &Arc<Transcript>,
 ) -> Result<Option<ExitStatus>> {
     let layout = &context.machine.layout;
     let charm = layout.charm(context.unit);
-    let Some(program) = program(&charm, context.hook)? else { return Ok(None) };
+    let Some(program) = program(&charm, hook)? else { return Ok(None) };
     let listener = tools::listen(&layout.socket())?;
     let mut child = tokio::process::Command::new(&layout.binary)
         .args([LAUNCH, &std::process::id().to_string()])
@@ -74,7 +79,7 @@ async fn execute(
         .kill_on_drop(true)
         .spawn()
         .context("cannot start the hook")?;
-    let source = context.hook.to_string();
+    let source = hook.to_string();
     let pipe = |fd: Option<_>, level| {
         Pipe::new(fd.context("the hook has no pipe")??, level, source.clone(), transcript.clone())
     };

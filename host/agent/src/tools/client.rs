@@ -8,7 +8,7 @@ use super::{
     args::{Args, dashed},
     call::Error,
     socket,
-    table::{TOOLS, Tool, UNSUPPORTED},
+    table::{self, Tool, UNSUPPORTED},
 };
 
 #[derive(Clone, Copy)]
@@ -20,10 +20,11 @@ enum Format {
 
 /// Runs the tool of this name, if there is one.
 pub fn run(name: &str, words: &[OsString]) -> Option<ExitCode> {
-    if let Some((feature, _)) = UNSUPPORTED.iter().find(|(_, names)| names.contains(&name)) {
+    let Some(tool) = table::all().find(|tool| tool.name == name) else {
+        let (feature, _) = UNSUPPORTED.iter().find(|(_, names)| names.contains(&name))?;
         return Some(crate::fail(1, format!("{name}: coven does not support {feature} yet")));
-    }
-    Some(match invoke(TOOLS.iter().find(|tool| tool.name == name)?, words) {
+    };
+    Some(match invoke(tool, words) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Error::Usage(message)) => crate::fail(2, message),
         Err(Error::Failed(message)) => crate::fail(1, message),
@@ -102,7 +103,7 @@ mod tests {
     fn call(line: &str) -> Result<Call, Error> {
         let mut words = line.split(' ').map(String::from);
         let name = words.next().unwrap();
-        let tool = TOOLS.iter().find(|tool| tool.name == name).unwrap();
+        let tool = table::all().find(|tool| tool.name == name).unwrap();
         let mut args = Args::parse(tool.flags, words.collect())?;
         (tool.call)(&mut args).and_then(|call| args.finish().map(|()| call))
     }

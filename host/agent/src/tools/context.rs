@@ -20,7 +20,8 @@ pub struct Context<'a> {
     pub id: String,
     pub machine: &'a Machine,
     pub unit: &'a UnitName,
-    pub hook: &'a Hook,
+    /// None in an action, and under `exec`.
+    pub hook: Option<&'a Hook>,
     pub shown: &'a Shown,
     pub view: &'a UnitView,
     pub relations: BTreeMap<RelationId, KnownRelation>,
@@ -55,13 +56,13 @@ impl<'a> Context<'a> {
     pub fn new(
         machine: &'a Machine,
         unit: &'a UnitName,
-        hook: &'a Hook,
+        hook: Option<&'a Hook>,
         seen: &Seen,
         shown: &'a Shown,
         view: &'a UnitView,
     ) -> Self {
         Self {
-            id: format!("{unit}-{hook}-{}", fastrand::u64(..)),
+            id: format!("{unit}-{}", fastrand::u64(..)),
             machine,
             unit,
             hook,
@@ -139,7 +140,7 @@ impl<'a> Context<'a> {
             }
             Call::Log { level, message } => {
                 match self.hook {
-                    Hook::Relation { id, endpoint, .. } => {
+                    Some(Hook::Relation { id, endpoint, .. }) => {
                         log.logged(level, &format!("{endpoint}:{id}: {message}"));
                     }
                     _ => log.logged(level, &message),

@@ -2,9 +2,11 @@
 //! agent answers its one [`call::Call`], from the [`Context`] of the hook that is running.
 
 mod args;
+mod basics;
 mod call;
 mod client;
 mod context;
+mod edits;
 mod network;
 mod relations;
 mod socket;

@@ -8,8 +8,74 @@ use serde_json::{Value, json};
 
 use super::{
     Context,
-    call::{Error, RelationArg, Reply, Selector},
+    args::{Args, Flag},
+    call::{Call, Error, RelationArg, Reply, Selector},
+    table::{FORMAT, OUTPUT, RELATION, Tool, switch, valued},
 };
+
+const ENDPOINTS: Flag = valued(&["endpoints"], "A,B");
+
+pub const TOOLS: &[Tool] = &[
+    Tool {
+        name: "close-port",
+        operands: "PORT[-PORT][/PROTOCOL]|icmp",
+        purpose: "Closes ports, if the hook succeeds.",
+        flags: &[ENDPOINTS],
+        call: |args| port(args, false),
+    },
+    Tool {
+        name: "network-get",
+        operands: "BINDING",
+        purpose: "Prints the addresses to listen on, and to give to others.",
+        flags: &[
+            FORMAT,
+            OUTPUT,
+            RELATION,
+            switch(&["bind-address"]),
+            switch(&["ingress-address"]),
+            switch(&["egress-subnets"]),
+            switch(&["primary-address"]),
+        ],
+        call: |args| {
+            let selected = Selector::ALL.into_iter().filter(|part| args.on(part.flag())).collect();
+            let (binding, relation) = (args.required("binding")?, args.value("relation"));
+            Ok(Call::NetworkGet { binding, relation, selected })
+        },
+    },
+    Tool {
+        name: "open-port",
+        operands: "PORT[-PORT][/PROTOCOL]|icmp",
+        purpose: "Opens ports, if the hook succeeds.",
+        flags: &[ENDPOINTS],
+        call: |args| port(args, true),
+    },
+    Tool {
+        name: "opened-ports",
+        operands: "",
+        purpose: "Prints this unit's open ports.",
+        flags: &[FORMAT, OUTPUT, switch(&["endpoints"])],
+        call: |args| Ok(Call::OpenedPorts { endpoints: args.on("endpoints") }),
+    },
+    Tool {
+        name: "unit-get",
+        operands: "private-address|public-address",
+        purpose: "Prints an address of this unit's machine.",
+        flags: &[FORMAT, OUTPUT],
+        call: |args| match args.required("setting")?.as_str() {
+            "private-address" => Ok(Call::UnitGet { public: false }),
+            "public-address" => Ok(Call::UnitGet { public: true }),
+            other => Err(Error::Usage(format!("unknown setting {other:?}"))),
+        },
+    },
+];
+
+fn port(args: &mut Args, open: bool) -> Result<Call, Error> {
+    let range = args.required("port or range")?.parse().map_err(Error::usage)?;
+    let list = args.value("endpoints").unwrap_or_default();
+    let names = list.split(',').map(str::trim).filter(|name| !name.is_empty());
+    let endpoints = names.map(str::parse).collect::<Result<_, _>>().map_err(Error::usage)?;
+    Ok(Call::Port { open, range, endpoints })
+}
 
 impl Context<'_> {
     pub(super) fn network_get(

@@ -10,9 +10,60 @@ use serde_json::{Value, json};
 
 use super::{
     Context,
-    call::{Error, RelationArg, Reply},
+    args::Flag,
+    call::{Call, Error, RelationArg, Reply},
     context::{check_size, edited, unexpected},
+    edits::edits,
+    table::{FILE, FORMAT, OUTPUT, RELATION, Tool, switch},
 };
+
+const APP: Flag = switch(&["app"]);
+
+pub const TOOLS: &[Tool] = &[
+    Tool {
+        name: "relation-get",
+        operands: "[KEY|-] [UNIT|APPLICATION]",
+        purpose: "Prints a unit's or an application's data in a relation.",
+        flags: &[FORMAT, OUTPUT, RELATION, APP],
+        call: |args| {
+            let (relation, app) = (args.value("relation"), args.on("app"));
+            Ok(Call::RelationGet { relation, app, key: args.key(), of: args.optional() })
+        },
+    },
+    Tool {
+        name: "relation-ids",
+        operands: "[ENDPOINT]",
+        purpose: "Lists the relations of an endpoint.",
+        flags: &[FORMAT, OUTPUT],
+        call: |args| Ok(Call::RelationIds { endpoint: args.optional() }),
+    },
+    Tool {
+        name: "relation-list",
+        operands: "",
+        purpose: "Lists the remote units of a relation, or names their application.",
+        flags: &[FORMAT, OUTPUT, RELATION, APP],
+        call: |args| {
+            Ok(Call::RelationList { relation: args.value("relation"), app: args.on("app") })
+        },
+    },
+    Tool {
+        name: "relation-model-get",
+        operands: "",
+        purpose: "Prints which model the other side of a relation is in.",
+        flags: &[FORMAT, OUTPUT, RELATION],
+        call: |args| Ok(Call::RelationModelGet { relation: args.value("relation") }),
+    },
+    Tool {
+        name: "relation-set",
+        operands: "[KEY=VALUE...]",
+        purpose: "Changes data in a relation, if the hook succeeds. An empty value deletes its key.",
+        flags: &[RELATION, APP, FILE],
+        call: |args| {
+            let (relation, app) = (args.value("relation"), args.on("app"));
+            Ok(Call::RelationSet { relation, app, edits: edits(args)? })
+        },
+    },
+];
 
 fn denied() -> Error {
     Error::failed("permission denied")
@@ -23,7 +74,7 @@ impl Context<'_> {
         &self,
         given: RelationArg,
     ) -> Result<(RelationId, &KnownRelation), Error> {
-        let own = || self.hook.relation().map(|id| id.to_string());
+        let own = || self.hook.and_then(Hook::relation).map(|id| id.to_string());
         let text = given.or_else(own).ok_or_else(|| Error::usage("no relation id specified"))?;
         let invalid = |why| Error::Usage(format!("invalid value {text:?} for option -r: {why}"));
         let number = text.rsplit(':').next().and_then(|number| number.parse().ok());
@@ -36,8 +87,9 @@ impl Context<'_> {
         let endpoint =
             endpoint.or_else(own).ok_or_else(|| Error::usage("no endpoint name specified"))?;
         let listed = |(id, known): &(&RelationId, &KnownRelation)| {
-            let breaking = matches!(self.hook, Hook::Relation { event: RelationEvent::Broken, .. });
-            let over = match self.hook.relation() == Some(**id) {
+            let breaking =
+                matches!(self.hook, Some(Hook::Relation { event: RelationEvent::Broken, .. }));
+            let over = match self.hook.and_then(Hook::relation) == Some(**id) {
                 true => breaking,
                 // A peer relation is never broken, so it is listed for as long as it exists.
                 false => known.remote_app == self.unit.app && !self.view.relations.contains_key(id),
@@ -63,14 +115,14 @@ impl Context<'_> {
     ) -> Result<Data, Error> {
         let (id, known) = self.relation(relation)?;
         let remote_app = known.remote_app.clone();
-        match (of, self.hook.remote_unit()) {
+        match (of, self.hook.and_then(Hook::remote_unit)) {
             (Some(name), _) if app => {
                 let name = name.split('/').next().unwrap_or_default();
                 self.app_bag(id, &remote_app, &name.parse().map_err(Error::usage)?).await
             }
             (Some(name), _) => self.unit_bag(id, &name.parse().map_err(Error::usage)?).await,
             (None, Some(unit)) if !app => self.unit_bag(id, unit).await,
-            (None, _) if app || self.hook.relation().is_some() => {
+            (None, _) if app || self.hook.and_then(Hook::relation).is_some() => {
                 self.app_bag(id, &remote_app, &remote_app).await
             }
             (None, _) => Err(Error::usage("no unit or application specified")),
@@ -111,7 +163,8 @@ impl Context<'_> {
         }
         let request =
             Request::DepartedData { unit: self.unit.clone(), relation: id, of: of.clone() };
-        let was_told = known.members.contains_key(of) || self.hook.remote_unit() == Some(of);
+        let was_told =
+            known.members.contains_key(of) || self.hook.and_then(Hook::remote_unit) == Some(of);
         match self.machine.link.request(request).await {
             Ok(Answer::Data(data)) => Ok(data),
             Ok(_) => Err(unexpected()),
