@@ -12,6 +12,7 @@ mod manual;
 mod not_yet;
 mod plugin_file;
 mod relay;
+mod resources;
 mod session;
 mod ssh;
 mod status;

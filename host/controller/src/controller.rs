@@ -7,6 +7,7 @@ use coven_model::{
     commands::{AddMachines, Command, Context, SshKey},
     preflight::probe::Probe,
     registry::{NewModel, Registry, Relay},
+    resource::Resource,
 };
 use coven_store::{Blobs, Owner as Key, Store};
 use parking_lot::RwLock;
@@ -106,6 +107,13 @@ impl Controller {
             true => Ok(self.blobs.path(digest)),
             false => Err(Refusal::not_found(format!("blob {digest}")).hint("upload it first")),
         }
+    }
+
+    /// A blob that a request names, as a resource.
+    pub fn uploaded(&self, blob: coven_model::Digest) -> Result<Resource, Refusal> {
+        let unreadable = |error| Refusal::unavailable(format!("cannot read blob {blob}: {error}"));
+        let size = self.blob(blob)?.metadata().map_err(unreadable)?.len();
+        Ok(Resource { blob, size, revision: None })
     }
 
     pub fn models(&self) -> Vec<Arc<LiveModel>> {

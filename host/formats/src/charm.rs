@@ -5,6 +5,7 @@ mod assumes;
 mod layout;
 mod metadata;
 mod pack;
+mod resources;
 #[cfg(test)]
 mod tests;
 mod unpack;

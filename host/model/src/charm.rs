@@ -8,7 +8,10 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AppName, Arch, Base, EndpointName, Refusal, config::OptionSpec, ids::as_text};
+use crate::{
+    AppName, Arch, Base, EndpointName, Refusal, ResourceName, config::OptionSpec, ids::as_text,
+    resource::ResourceSpec,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -26,7 +29,7 @@ pub struct Charm {
     pub architectures: BTreeSet<Arch>,
     /// The least number of instances of each kind of storage.
     pub storage: BTreeMap<String, u32>,
-    pub resources: BTreeSet<String>,
+    pub resources: BTreeMap<ResourceName, ResourceSpec>,
     /// Why coven can never run it, such as being for Kubernetes or assuming a newer Juju.
     pub unmet_assumption: Option<String>,
 }

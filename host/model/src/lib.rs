@@ -28,6 +28,7 @@ pub mod records;
 mod refusal;
 pub mod registry;
 mod removal;
+pub mod resource;
 #[cfg(test)]
 mod simulation;
 pub mod ssh;
@@ -40,7 +41,7 @@ pub use base::{Arch, Base};
 pub use ids::{
     AppName, AttemptKey, CloudName, CloudType, ControllerName, ControllerUuid, CredentialName,
     Digest, EndpointName, Hasher, InstanceId, MachineId, ModelName, ModelUuid, RelationId,
-    RequestId, Secret, UnitName, UserName,
+    RequestId, ResourceName, Secret, UnitName, UserName,
 };
 pub use jiff::{SignedDuration, Timestamp};
 pub use records::Revision;

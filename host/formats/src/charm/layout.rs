@@ -12,7 +12,7 @@ pub const MAX_UNPACKED: u64 = 4 << 30;
 
 /// Linux's own limits.
 pub const MAX_PATH: usize = 4095;
-const MAX_NAME: usize = 255;
+pub const MAX_NAME: usize = 255;
 const MAX_LINK_HOPS: usize = 40;
 
 const MAX_DEPTH: usize = 100;

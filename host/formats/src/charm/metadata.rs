@@ -8,7 +8,7 @@ use coven_model::{
     config::{OptionSpec, OptionType, Value},
 };
 
-use super::assumes;
+use super::{assumes, resources};
 use crate::yaml::{Map, Node};
 
 pub fn read(metadata: &Node, manifest: &Node, config: &Node) -> Result<Charm, Refusal> {
@@ -28,7 +28,7 @@ pub fn read(metadata: &Node, manifest: &Node, config: &Node) -> Result<Charm, Re
         bases,
         architectures,
         storage: each(&map, "storage", least_storage)?,
-        resources: map.entries("resources")?.into_iter().map(|(name, _)| name.into()).collect(),
+        resources: resources::read(&map)?,
         unmet_assumption: assumes::unmet(&map)?.or(unmet),
     })
 }

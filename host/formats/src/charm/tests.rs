@@ -92,7 +92,8 @@ resources: {dump: {type: file}}";
     assert_eq!(coven_model::text::list(&charm.bases), "ubuntu@24.10, ubuntu@22.04");
     assert_eq!(charm.architectures, [Arch::Amd64, Arch::Arm64].into());
     assert_eq!(charm.storage, [("data".into(), 1), ("wal".into(), 0)].into());
-    assert_eq!((charm.resources, charm.unmet_assumption), (["dump".into()].into(), None));
+    assert_eq!(charm.resources[&"dump".parse().unwrap()].filename, "dump");
+    assert_eq!(charm.unmet_assumption, None);
     for (option, default) in [
         ("version", Some(Value::String("1.10".into()))),
         ("empty", Some(Value::String(String::new()))),

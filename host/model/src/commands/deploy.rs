@@ -72,6 +72,8 @@ impl Deploy {
             created: context.now,
             charm: url.clone(),
             base: base.clone(),
+            resources: Default::default(),
+            edition: Default::default(),
             config: Default::default(),
             constraints,
             exposure: Exposure::default(),

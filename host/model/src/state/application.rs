@@ -15,6 +15,7 @@ use crate::{
     config::Value,
     constraints::Constraints,
     ports::OpenPorts,
+    resource::{Edition, Resources},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,9 @@ pub struct Application {
     pub created: Timestamp,
     pub charm: CharmUrl,
     pub base: Base,
+    /// Only those that have been supplied.
+    pub resources: Resources,
+    pub edition: Edition,
     /// Only what the operator has set.
     pub config: BTreeMap<String, Value>,
     pub constraints: Constraints,

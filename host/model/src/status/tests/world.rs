@@ -80,7 +80,7 @@ impl World {
         let charm = read(json!({
             "name": name, "summary": "", "subordinate": false, "extra-bindings": [], "options": {},
             "endpoints": {"db": {"role": role, "interface": "sql", "scope": "global"}},
-            "bases": [], "architectures": [], "storage": {}, "resources": [],
+            "bases": [], "architectures": [], "storage": {}, "resources": {},
         }));
         let deploy: Deploy = read(json!({"archive": Digest::of(name), "units": units}));
         let context = Context { now: self.now, manifest: &self.manifest };
