@@ -36,7 +36,7 @@ def test_what_only_juju_has_is_refused_by_name(coven, snapshot):
     snapshot(
         coven.fails("deploy", "./web", "--storage", "data=10G"),
         coven.fails("deploy", "./web", "--channel=edge"),
-        coven.fails("deploy", "./web", "--to", "lxd:0"),
+        coven.fails("deploy", "./web", "--to", "kvm:0"),
         coven.fails("deploy", "./bundle.yaml"),
         coven.fails("relate", "a", "b", "--via", "10.0.0.0/8"),
         coven.fails("add-k8s", "cluster"),

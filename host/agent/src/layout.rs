@@ -61,7 +61,7 @@ impl Layout {
     }
 
     pub fn machine_tools(&self, machine: MachineId) -> PathBuf {
-        self.at(format!("var/lib/juju/tools/machine-{machine}"))
+        self.at(format!("var/lib/juju/tools/{}", machine.tag()))
     }
 
     pub fn log(&self, unit: &UnitName) -> PathBuf {

@@ -52,7 +52,7 @@ fn render(Line { at, level, module, message, .. }: &Line) -> String {
 
 impl Logs {
     pub fn new(machine: MachineId) -> Self {
-        let entity = format!("machine-{machine}");
+        let entity = machine.tag();
         Self { entity, waiting: Mutex::default(), arrived: Notify::new() }
     }
 
@@ -150,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_flood_drops_the_oldest_lines_and_counts_them() {
-        let logs = Logs::new(MachineId(0));
+        let logs = Logs::new(MachineId::new(0));
         for number in 0..20_000 {
             logs.push(line("unit-a-0", Level::Info, "m", &number.to_string()));
         }

@@ -77,7 +77,7 @@ impl Setup {
     pub(crate) fn spec(&self, model: ModelUuid, number: u32) -> Spec {
         let key = self.cast.key(number);
         Spec {
-            hostname: Spec::hostname(model, MachineId(number), &key),
+            hostname: Spec::hostname(model, MachineId::new(number), &key),
             key,
             base: self.base.clone(),
             at_least: self.at_least,

@@ -234,7 +234,7 @@ impl Link {
         let own: Vec<String> = units.map(|unit| unit.tag()).collect();
         self.live.log.add(lines.into_iter().map(|line| match own.contains(&line.entity) {
             true => line,
-            false => Line { entity: format!("machine-{}", self.machine), ..line },
+            false => Line { entity: self.machine.tag(), ..line },
         }));
     }
 }

@@ -121,7 +121,7 @@ impl FirstBoot {
         let variables = [
             ("enrolment", serde_json::json!(self.enrolment).to_string()),
             ("ca_certificate", ca_certificate.clone()),
-            ("machine", machine.to_string()),
+            ("machine", machine.slug()),
             ("bearer", self.enrolment.bearer().expose().into()),
             ("url", format!("https://{SERVER_NAME}{AGENT_ROUTE}")),
             ("digests", digests.collect::<Vec<_>>().join(" ")),

@@ -146,6 +146,12 @@ impl EndpointName {
     }
 }
 
+impl From<crate::ContainerType> for CloudType {
+    fn from(kind: crate::ContainerType) -> Self {
+        Self(kind.as_str().into())
+    }
+}
+
 impl UserName {
     /// The user that a bootstrap makes.
     pub fn admin() -> Self {
@@ -184,31 +190,9 @@ uuid!(
 );
 
 /// A number as people write it: no sign, and no leading zero.
-fn plain_number(text: &str) -> Option<u32> {
+pub(crate) fn plain_number(text: &str) -> Option<u32> {
     text.parse().ok().filter(|number: &u32| number.to_string() == text)
 }
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct MachineId(pub u32);
-
-impl FromStr for MachineId {
-    type Err = Refusal;
-
-    fn from_str(text: &str) -> Result<Self, Refusal> {
-        plain_number(text).map(Self).ok_or_else(|| {
-            Refusal::invalid(format!("{text:?} is not a valid machine id"))
-                .hint("a machine is named by its number, such as 0")
-        })
-    }
-}
-
-impl fmt::Display for MachineId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-as_text!(MachineId);
 
 /// Units sort by application, then by number.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -15,6 +15,7 @@ pub mod firewall;
 mod ids;
 pub mod leadership;
 pub mod log;
+mod machine_id;
 pub mod manifest;
 pub mod model_config;
 pub mod observed;
@@ -40,10 +41,11 @@ pub mod uniter;
 pub use base::{Arch, Base};
 pub use ids::{
     AppName, AttemptKey, CloudName, CloudType, ControllerName, ControllerUuid, CredentialName,
-    Digest, EndpointName, Hasher, InstanceId, MachineId, ModelName, ModelUuid, RelationId,
-    RequestId, ResourceName, Secret, UnitName, UserName,
+    Digest, EndpointName, Hasher, InstanceId, ModelName, ModelUuid, RelationId, RequestId,
+    ResourceName, Secret, UnitName, UserName,
 };
 pub use jiff::{SignedDuration, Timestamp};
+pub use machine_id::{ContainerType, MachineId};
 pub use records::Revision;
 pub use refusal::{Refusal, RefusalKind};
 pub use state::Model;

@@ -125,7 +125,7 @@ pub struct Spec {
 impl Spec {
     /// Tells the model and the key even on a cloud that shows nothing but the name.
     pub fn hostname(model: ModelUuid, machine: crate::MachineId, key: &AttemptKey) -> String {
-        format!("coven-{:06x}-{machine}-{key}", model.0.as_u128() & 0xff_ffff)
+        format!("coven-{:06x}-{}-{key}", model.0.as_u128() & 0xff_ffff, machine.slug())
     }
 }
 

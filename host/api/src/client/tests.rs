@@ -187,7 +187,7 @@ async fn a_download_must_match_its_digest() {
         addresses: endpoint.addresses,
         ca_certificate: endpoint.ca_certificate,
         model: MODEL,
-        machine: MachineId(0),
+        machine: MachineId::new(0),
         token: Secret::new("token"),
     };
     let agent = AgentClient::new(&enrolment, &Identity::generate().unwrap()).unwrap();

@@ -49,7 +49,7 @@ impl Launch<'_> {
             let key = AttemptKey::from_random(uuid::Uuid::new_v4().as_u64_pair().1);
             footprint.keys.push(key.clone());
             footprint.save(file)?;
-            let hostname = Spec::hostname(footprint.model, MachineId(0), &key);
+            let hostname = Spec::hostname(footprint.model, MachineId::new(0), &key);
             let spec = self.spec(key, hostname, zone);
             match self.start(&spec, progress).await {
                 Err(error) if error.kind == ErrorKind::NoCapacity => refusal = error,

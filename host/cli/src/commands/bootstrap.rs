@@ -115,6 +115,10 @@ impl Machine {
                 "give zone=NAME or a host",
             ));
         }
+        if let Some(Placement::Container { .. }) = placement {
+            let message = "a controller cannot be bootstrapped into a container on a machine";
+            return Err(Error::usage(message, "give zone=NAME or a host"));
+        }
         let arch = constraints.hardware().arch.unwrap_or(Arch::NATIVE);
         binaries::find("coven", arch)?;
         binaries::find("coven-agent", arch)?;

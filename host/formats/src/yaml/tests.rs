@@ -85,7 +85,7 @@ fn a_serde_type_gets_text_as_written_and_faults_with_their_place() {
         to: Vec<MachineId>,
     }
     let read = |text: &str| from_bytes::<BTreeMap<u32, App>>("f", text.as_bytes());
-    let app = App { version: "1.10".into(), units: None, to: vec![MachineId(3)] };
+    let app = App { version: "1.10".into(), units: None, to: vec![MachineId::new(3)] };
     assert_eq!(read("7: {version: 1.10, units: , to: [3]}").unwrap(), [(7, app)].into());
 
     for (text, message) in [

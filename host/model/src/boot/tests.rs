@@ -28,7 +28,7 @@ fn first_boot(authority: &Authority, addresses: &[&str], agent: &[u8]) -> FirstB
             addresses: addresses.iter().map(|&address| address.into()).collect(),
             ca_certificate: authority.pem(),
             model: "6c1f0a52-8a3e-4c07-9d55-0b9e7f3a2d41".parse().unwrap(),
-            machine: MachineId(3),
+            machine: MachineId::new(3),
             token: Secret::new(TOKEN),
         },
         agents: Arch::ALL.map(|arch| (arch, Digest::of(agent))).into(),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, require_alive, require_batch};
 use crate::{
-    Base, MachineId, Model, Refusal, Secret, Timestamp,
+    Base, ContainerType, MachineId, Model, Refusal, Secret, Timestamp,
     constraints::Constraints,
     placement::Placement,
     state::{Entity, Event, Life, Machine, Origin, Side, SshHost},
@@ -38,7 +38,7 @@ impl Command for AddMachines {
         let add = |_| {
             model.add_machine(base.clone(), &self.constraints, self.placement.clone(), context.now)
         };
-        Ok((0..self.count).map(add).collect())
+        (0..self.count).map(add).collect()
     }
 }
 
@@ -52,26 +52,38 @@ impl Model {
         now: Timestamp,
     ) -> Result<MachineId, Refusal> {
         self.require_alive()?;
-        let id = self.add_machine(base, &Constraints::default(), None, now);
+        let id = self.add_machine(base, &Constraints::default(), None, now)?;
         let machine = self.machine_mut(id)?;
         (machine.origin, machine.constraints) =
             (Origin::Manual { host, token }, Default::default());
         Ok(id)
     }
 
-    pub(super) fn add_machine(
+    /// Adds a machine or, if the placement says so, a container.
+    pub(crate) fn add_machine(
         &mut self,
         base: Base,
         constraints: &Constraints,
         placement: Option<Placement>,
         now: Timestamp,
-    ) -> MachineId {
-        let id = MachineId(self.counters.machine);
-        self.counters.machine += 1;
+    ) -> Result<MachineId, Refusal> {
+        let id = match placement {
+            Some(Placement::Container { kind, host }) => {
+                let host = match host {
+                    Some(host) => host,
+                    None => self.add_machine(base.clone(), constraints, None, now)?,
+                };
+                self.next_container(host, kind)?
+            }
+            _ => {
+                self.counters.machine += 1;
+                MachineId::new(self.counters.machine - 1)
+            }
+        };
         let (zone, placement) = match placement {
             Some(Placement::Zone(zone)) => (Some(zone), None),
             Some(Placement::Cloud(text)) => (None, Some(text)),
-            Some(Placement::Machine(_)) | None => (None, None),
+            Some(Placement::Machine(_) | Placement::Container { .. }) | None => (None, None),
         };
         let machine = Machine {
             life: Life::Alive,
@@ -91,7 +103,23 @@ impl Model {
         };
         self.machines.insert(id, machine);
         self.record(Entity::Machine(id), Event::new(now, Side::MachineAgent, "pending", ""));
-        id
+        Ok(id)
+    }
+
+    fn next_container(
+        &mut self,
+        host: MachineId,
+        kind: ContainerType,
+    ) -> Result<MachineId, Refusal> {
+        require_alive(self.machine(host)?.life, format!("machine {host}"))?;
+        let next = self.container_numbers.get_or_default(host);
+        *next += 1;
+        Ok(host.container(kind, *next - 1))
+    }
+
+    /// The containers on a machine.
+    pub fn containers_on(&self, host: MachineId) -> impl Iterator<Item = (&MachineId, &Machine)> {
+        self.machines.range(host.with_containers()).filter(move |(id, _)| **id != host)
     }
 }
 

@@ -84,7 +84,7 @@ impl Command for AddUnits {
         let mut add = |_| {
             let machine = match placements.next() {
                 Some(Placement::Machine(id)) => model.check_host(id, &self.application)?,
-                other => model.add_machine(base.clone(), &constraints, other, context.now),
+                other => model.add_machine(base.clone(), &constraints, other, context.now)?,
             };
             model.add_unit(&self.application, machine, context.now)
         };

@@ -13,7 +13,7 @@ use crate::{
     text,
 };
 
-pub const MACHINE: MachineId = MachineId(0);
+pub const MACHINE: MachineId = MachineId::new(0);
 
 /// How long a verdict is kept for a client that has yet to read it.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);

@@ -43,7 +43,7 @@ pub struct RelayKeys {
 
 impl Relay {
     /// Which machine of its model a relay runs on.
-    pub const MACHINE: MachineId = MachineId(0);
+    pub const MACHINE: MachineId = MachineId::new(0);
 
     pub fn model(&self) -> Option<ModelUuid> {
         match self.site {

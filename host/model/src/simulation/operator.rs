@@ -75,7 +75,7 @@ impl World<'_> {
     }
 
     fn machine(&mut self) -> MachineId {
-        MachineId(self.rng.u32(..=self.model.counters.machine))
+        MachineId::new(self.rng.u32(..=self.model.counters.machine))
     }
 
     fn ends(&mut self) -> [EndpointRef; 2] {

@@ -76,6 +76,8 @@ records! {
         /// What charms keep with `state-set`.
         pub unit_data: Table<UnitName, Data>,
         pub machines: Table<MachineId, Machine>,
+        /// The number of each machine's next container.
+        pub container_numbers: Table<MachineId, u32>,
         /// Attempts that were given up. They are kept, since their instances may yet appear.
         pub abandoned: Table<AttemptKey, Abandoned>,
         /// The firewall groups that may exist on the cloud.
@@ -103,6 +105,7 @@ impl Model {
             units: Table::default(),
             unit_data: Table::default(),
             machines: Table::default(),
+            container_numbers: Table::default(),
             abandoned: Table::default(),
             groups: Table::default(),
             own_ports: Table::default(),

@@ -53,7 +53,10 @@ fn a_model_has_settled_only_when_nothing_is_moving() {
         (|w| w.restart_controller("1s"), "machine 0: waiting for its agent to connect"),
         (|w| w.observed.firewall_pending = true, "model: the cloud's firewall is being updated"),
         (
-            |w| w.model.machine_mut(MachineId(0)).unwrap().attempt.as_mut().unwrap().started = None,
+            |w| {
+                w.model.machine_mut(MachineId::new(0)).unwrap().attempt.as_mut().unwrap().started =
+                    None
+            },
             "machine 0: the cloud has not finished starting it",
         ),
         (
@@ -109,7 +112,7 @@ fn agents_get_a_minute_to_find_a_restarted_controller() {
     let states = |world: &World| {
         let status = world.status();
         let unit = status.units().next().unwrap().1;
-        (status.machines[&MachineId(0)].agent.current, unit.agent.current)
+        (status.machines[&MachineId::new(0)].agent.current, unit.agent.current)
     };
     let mut world = World::settled(1);
     world.restart_controller("1h");

@@ -102,7 +102,7 @@ impl World {
     }
 
     pub fn key(&self, id: u32) -> AttemptKey {
-        self.model.machine(MachineId(id)).unwrap().attempt.as_ref().unwrap().spec.key.clone()
+        self.model.machine(MachineId::new(id)).unwrap().attempt.as_ref().unwrap().spec.key.clone()
     }
 
     /// Confirms what was abandoned as stopped, and gives the machine an attempt if it can have one.
@@ -111,7 +111,7 @@ impl World {
         provision::record_stopped(&mut self.model, &stop);
         self.keys += 1;
         let draft = Draft {
-            machine: MachineId(id),
+            machine: MachineId::new(id),
             key: AttemptKey::from_random(self.keys),
             token: Secret::new("token"),
             user_data: Secret::new(""),
@@ -125,7 +125,7 @@ impl World {
     pub fn answer(&mut self, id: u32, outcome: Result<Started, CloudError>) {
         self.begin(id);
         let key = self.key(id);
-        provision::record_start(&mut self.model, MachineId(id), &key, outcome, 0.0, self.now);
+        provision::record_start(&mut self.model, MachineId::new(id), &key, outcome, 0.0, self.now);
     }
 
     pub fn refuse(&mut self, id: u32, kind: ErrorKind, message: &str) {
@@ -197,7 +197,7 @@ impl World {
             hardware: Hardware::default(),
             host_keys: Vec::new(),
         };
-        let (id, token) = (MachineId(id), Secret::new("token"));
+        let (id, token) = (MachineId::new(id), Secret::new("token"));
         self.model.join(id, Digest::of(id.to_string()), &token, facts, self.now).unwrap();
         let contact =
             Contact { connected: true, since: self.now, via: CONTROLLER.into(), idle_with: None };
@@ -205,7 +205,7 @@ impl World {
     }
 
     pub fn disconnect(&mut self, id: u32) {
-        let contact = self.observed.agents.get_mut(&MachineId(id)).unwrap();
+        let contact = self.observed.agents.get_mut(&MachineId::new(id)).unwrap();
         (contact.connected, contact.since) = (false, self.now);
     }
 
@@ -219,7 +219,7 @@ impl World {
 
     /// From the one unit on a machine.
     pub fn update(&mut self, id: u32, update: Update) {
-        let id = MachineId(id);
+        let id = MachineId::new(id);
         let unit = self.model.machine(id).unwrap().units.first().unwrap().clone();
         let request = Request::Update { unit, updates: vec![update] };
         request.apply(&mut self.model, id, self.now).unwrap();
