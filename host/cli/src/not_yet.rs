@@ -43,8 +43,8 @@ const FLAGS: &[(&str, &str)] = &[
     ("debug-log", "--include-labels --exclude-labels --location --retry --retry-delay"),
     (
         "deploy",
-        "--attach-storage --bind --channel --device --dry-run --map-machines --overlay \
-         --resource --revision --storage --trust",
+        "--attach-storage --bind --device --dry-run --map-machines --overlay \
+         --storage --trust",
     ),
     ("controllers", "--refresh"),
     ("expose", "--to-spaces"),

@@ -3,6 +3,7 @@
 //! The rules are in `coven_model`. This crate gives them a disk, a clock, a network and clouds.
 
 mod agent_link;
+mod charms;
 mod cloud_work;
 mod clouds;
 mod controller;

@@ -79,10 +79,12 @@ impl Charm {
     }
 }
 
-/// Names a charm within a model, such as `local:db-0`.
+/// Names a charm within a model, such as `local:db-0` or `ch:db-12`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CharmUrl {
     pub name: AppName,
+    /// Whether it is from Charmhub, whose revision it then has.
+    pub in_store: bool,
     pub revision: u32,
 }
 
@@ -91,8 +93,13 @@ impl FromStr for CharmUrl {
 
     fn from_str(text: &str) -> Result<Self, Refusal> {
         let parsed = || {
-            let (name, revision) = text.strip_prefix("local:")?.rsplit_once('-')?;
-            Some(Self { name: name.parse().ok()?, revision: revision.parse().ok()? })
+            let stored = text.strip_prefix("ch:");
+            let (name, revision) = stored.or(text.strip_prefix("local:"))?.rsplit_once('-')?;
+            Some(Self {
+                name: name.parse().ok()?,
+                in_store: stored.is_some(),
+                revision: revision.parse().ok()?,
+            })
         };
         parsed().ok_or_else(|| Refusal::invalid(format!("{text:?} is not a charm URL")))
     }
@@ -100,7 +107,8 @@ impl FromStr for CharmUrl {
 
 impl fmt::Display for CharmUrl {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "local:{}-{}", self.name, self.revision)
+        let schema = if self.in_store { "ch" } else { "local" };
+        write!(f, "{schema}:{}-{}", self.name, self.revision)
     }
 }
 

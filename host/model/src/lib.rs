@@ -7,6 +7,7 @@ pub mod agent;
 mod base;
 pub mod boot;
 pub mod charm;
+pub mod charmhub;
 pub mod cloud;
 pub mod commands;
 pub mod config;

@@ -1,5 +1,6 @@
 //! Every call that a user can make.
 
+mod charmhub;
 mod clouds;
 mod controller;
 mod machines;
@@ -9,6 +10,7 @@ mod preflight;
 mod relays;
 mod status;
 
+pub use charmhub::*;
 pub use clouds::*;
 pub use controller::*;
 pub use machines::*;

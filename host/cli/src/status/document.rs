@@ -5,7 +5,8 @@ use std::{collections::BTreeMap, fmt::Display, net::IpAddr};
 use coven_model::{
     AppName, Base, CloudName, ControllerName, EndpointName, JUJU_VERSION, MachineId, ModelName,
     UnitName,
-    charm::{CharmUrl, Scope},
+    charm::Scope,
+    charmhub::Channel,
     ports::PortRange,
     state::{Interface, Life},
     status::{AppStatus, Condition, MachineStatus, Problem, Status, UnitStatus, Unsettled},
@@ -113,11 +114,13 @@ struct Nic<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct Application<'a> {
-    charm: &'a CharmUrl,
+    charm: String,
     base: Release<'a>,
     charm_origin: &'static str,
     charm_name: &'a AppName,
     charm_rev: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    charm_channel: Option<&'a Channel>,
     exposed: bool,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     exposed_endpoints: BTreeMap<&'a str, Exposed>,
@@ -278,11 +281,12 @@ fn exposed_endpoints(app: &AppStatus) -> BTreeMap<&str, Exposed> {
 fn application<'a>(app: &'a AppStatus, relations: Relations<'a>, clock: Clock) -> Application<'a> {
     let bindings = app.bindings.iter().map(EndpointName::as_str).chain([""]);
     Application {
-        charm: &app.charm,
+        charm: if app.charm.in_store { app.charm.name.to_string() } else { app.charm.to_string() },
         base: release(&app.base),
-        charm_origin: "local",
+        charm_origin: if app.charm.in_store { "charmhub" } else { "local" },
         charm_name: &app.charm.name,
         charm_rev: app.charm.revision,
+        charm_channel: app.channel.as_ref(),
         exposed: app.exposed,
         exposed_endpoints: exposed_endpoints(app),
         life: unless_alive(app.life),

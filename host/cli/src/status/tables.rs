@@ -105,7 +105,7 @@ fn applications(status: &Status) -> Option<String> {
             state(app.status.current),
             scale,
             (&app.charm.name).into(),
-            "".into(),
+            app.channel.as_ref().map(ToString::to_string).unwrap_or_default().into(),
             app.charm.revision.into(),
             if app.exposed { "yes" } else { "no" }.into(),
             with_life(&app.status.message, app.life).into(),

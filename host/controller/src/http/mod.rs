@@ -2,6 +2,7 @@
 
 mod agents;
 mod blobs;
+mod charms;
 mod clouds;
 mod controller;
 mod credentials;
@@ -29,6 +30,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+pub use self::routes::ModelCaller;
 use self::routes::{Failure, Routes};
 use crate::controller::Controller;
 
@@ -64,6 +66,7 @@ fn router(controller: Arc<Controller>) -> Router {
         .with(credentials::routes)
         .with(plugins::routes)
         .with(preflight::routes);
+    let calls = calls.with(charms::routes);
     let calls = calls.with(machines::routes);
     let calls = calls.with(relays::routes);
     let unknown = || async {

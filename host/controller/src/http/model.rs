@@ -19,7 +19,6 @@ pub fn routes(routes: Routes) -> Routes {
         .model_call(|request, call: ShowStatus| derive(request, |inputs| call.answer(inputs)))
         .model_call(|request, call: Why| derive(request, |inputs| call.answer(inputs)))
         .model_call(|request, call: StatusLog| derive(request, |inputs| call.answer(inputs)))
-        .model_call(deploy)
         .command::<Configure>()
         .command::<Expose>()
         .command::<Unexpose>()
@@ -58,12 +57,6 @@ async fn derive<R: Send + 'static>(
         answer(&Inputs { model: &model, observed: &observed, registry: &registry, cloud_type, now })
     })
     .await
-}
-
-async fn deploy(request: ModelCaller, deploy: Deploy) -> Result<Deployed, Refusal> {
-    let path = request.caller.controller.blob(deploy.archive)?;
-    let charm = blocking(move || coven_formats::charm::read(&path)).await?;
-    request.change(|model, context| deploy.apply(charm, model, context)).await
 }
 
 async fn show_settings(request: ModelCaller, _: ShowSettings) -> Result<ModelSettings, Refusal> {

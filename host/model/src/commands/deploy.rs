@@ -1,23 +1,26 @@
 //! Making an application from a charm.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{AddUnits, Command, Configure, Context};
 use crate::{
-    AppName, Base, Digest, Model, Refusal, UnitName,
+    AppName, Base, Digest, Model, Refusal, ResourceName, UnitName,
     charm::{Charm, CharmUrl, Role},
+    charmhub::{Channel, CharmSource, ResolvedCharm},
     config::Settings,
     constraints::Constraints,
     placement::Placement,
-    state::{Application, Data, Exposure, Life, RelationEnd, StoredCharm},
+    resource::Wanted,
+    state::{Application, Data, Exposure, Life, Machine, RelationEnd, StoredCharm},
     text,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Deploy {
-    /// The charm, uploaded as a blob.
-    pub archive: Digest,
+    pub charm: CharmSource,
     /// By default, the charm's name.
     pub application: Option<AppName>,
     pub base: Option<Base>,
@@ -25,6 +28,8 @@ pub struct Deploy {
     pub config: Settings,
     #[serde(default)]
     pub constraints: Constraints,
+    #[serde(default)]
+    pub resources: BTreeMap<ResourceName, Wanted>,
     /// May be 0.
     pub units: u32,
     #[serde(default)]
@@ -38,39 +43,62 @@ pub struct Deploy {
 pub struct Deployed {
     pub application: AppName,
     pub charm: CharmUrl,
+    /// None for a local charm.
+    pub channel: Option<Channel>,
     pub base: Base,
     pub units: Vec<UnitName>,
 }
 
 impl Deploy {
-    /// `charm` is what the archive holds.
+    /// Its charm, which in the store is the one for the base and architecture that it will run on.
+    pub fn source(&self, model: &Model) -> CharmSource {
+        let mut source = self.charm.clone();
+        if let CharmSource::Store(query) = &mut source {
+            let of_machine = self.machine(model).and_then(|machine| machine.facts()?.hardware.arch);
+            query.arch = query.arch.or(self.constraints.hardware().arch).or(of_machine);
+            query.base = self.wanted_base(model);
+        }
+        source
+    }
+
+    /// The first that it is placed on.
+    fn machine<'a>(&self, model: &'a Model) -> Option<&'a Machine> {
+        self.placement.iter().find_map(|placement| match placement {
+            Placement::Machine(id) => model.machines.get(id),
+            _ => None,
+        })
+    }
+
+    /// `resolved` is what its `charm` stands for.
     pub fn apply(
         self,
-        charm: Charm,
+        resolved: ResolvedCharm,
         model: &mut Model,
         context: Context<'_>,
     ) -> Result<Deployed, Refusal> {
         model.require_alive()?;
-        check_runnable(&charm)?;
-        let name = self.application.clone().unwrap_or_else(|| charm.name.clone());
+        let charm = &resolved.charm;
+        check_runnable(charm)?;
+        let name = self.application.clone().unwrap_or_else(|| resolved.name().clone());
         if model.applications.contains(&name) {
             model.live_application(&name)?;
             return Err(Refusal::conflict(format!("application \"{name}\" already exists")).hint(
                 format!("give another name after the charm, or run `coven add-unit {name}`"),
             ));
         }
-        let base = self.choose_base(&charm, model)?;
-        let constraints = fit_constraints(self.constraints, &charm, model, context)?;
+        let base = self.choose_base(&resolved, model)?;
+        let constraints = fit_constraints(self.constraints, charm, model, context)?;
         for (endpoint, spec) in charm.endpoints.iter().filter(|(_, e)| e.role == Role::Peer) {
             let end =
                 RelationEnd { app: name.clone(), endpoint: endpoint.clone(), role: spec.role };
             model.add_relation(end.clone(), end, spec.interface.clone(), spec.scope);
         }
-        let url = model.store_charm(charm, self.archive);
+        let url = model.store_charm(&resolved)?;
         let application = Application {
             life: Life::Alive,
             created: context.now,
             charm: url.clone(),
+            origin: resolved.origin(),
             base: base.clone(),
             resources: Default::default(),
             edition: Default::default(),
@@ -83,6 +111,7 @@ impl Deploy {
             leader_settings: Data::new(),
         };
         model.applications.insert(name.clone(), application);
+        model.attach_resources(&name, resolved.resources.clone())?;
         Configure { application: name.clone(), set: self.config, reset: Vec::new() }
             .apply(model, context)?;
         let units = match self.units {
@@ -90,18 +119,26 @@ impl Deploy {
             count => AddUnits { application: name.clone(), count, placement: self.placement }
                 .apply(model, context)?,
         };
-        Ok(Deployed { application: name, charm: url, base, units })
+        let channel = resolved.origin().map(|origin| origin.channel);
+        Ok(Deployed { application: name, charm: url, channel, base, units })
     }
 
-    /// The base asked for, else that of the machine named, else the model's, else the charm's first.
-    fn choose_base(&self, charm: &Charm, model: &Model) -> Result<Base, Refusal> {
+    /// The base asked for, else that of the machine named, else the model's.
+    fn wanted_base(&self, model: &Model) -> Option<Base> {
+        let in_name = match &self.charm {
+            CharmSource::Store(query) => query.base.as_ref(),
+            CharmSource::Archive(_) => None,
+        };
+        let of_machine = self.machine(model).map(|machine| &machine.base);
+        let given = self.base.as_ref().or(in_name).or(of_machine);
+        given.cloned().or_else(|| model.info.config.default_base())
+    }
+
+    /// The base that is wanted, else the one that the store chose, else the charm's first.
+    fn choose_base(&self, resolved: &ResolvedCharm, model: &Model) -> Result<Base, Refusal> {
+        let charm = &resolved.charm;
         let supported = |base: &Base| charm.bases.is_empty() || charm.bases.contains(base);
-        let of_machine = self.placement.iter().find_map(|placement| match placement {
-            Placement::Machine(id) => Some(model.machines.get(id)?.base.clone()),
-            _ => None,
-        });
-        let chosen = self.base.clone().or(of_machine).or_else(|| model.info.config.default_base());
-        match chosen {
+        match self.wanted_base(model).or_else(|| resolved.release.as_ref()?.base.clone()) {
             None => Ok(charm.bases.first().cloned().unwrap_or_default()),
             Some(base) if self.force || supported(&base) => Ok(base),
             Some(base) => {
@@ -147,15 +184,34 @@ fn check_runnable(charm: &Charm) -> Result<(), Refusal> {
 }
 
 impl Model {
-    /// An archive that the model has already keeps its revision.
-    fn store_charm(&mut self, charm: Charm, archive: Digest) -> CharmUrl {
-        let revisions = || self.charms.iter().filter(|(url, _)| url.name == charm.name);
-        if let Some((url, _)) = revisions().find(|(_, stored)| stored.archive == archive) {
-            return url.clone();
+    /// A local archive that the model has already keeps its revision.
+    pub(crate) fn store_charm(&mut self, resolved: &ResolvedCharm) -> Result<CharmUrl, Refusal> {
+        let (name, archive) = (resolved.name(), resolved.archive);
+        let revision = resolved.release.as_ref().map(|release| release.revision);
+        let url = CharmUrl {
+            name: name.clone(),
+            in_store: revision.is_some(),
+            revision: revision.unwrap_or_else(|| self.local_revision(name, archive)),
+        };
+        match self.charms.get(&url) {
+            Some(stored) if stored.archive == archive => {}
+            Some(_) => {
+                return Err(Refusal::conflict(format!("this model has a different {url} already"))
+                    .hint("it came from another store: use that store, or another model"));
+            }
+            None => {
+                let stored = StoredCharm { charm: resolved.charm.clone(), archive };
+                self.charms.insert(url.clone(), stored);
+            }
         }
-        let revision = revisions().next_back().map_or(0, |(url, _)| url.revision + 1);
-        let url = CharmUrl { name: charm.name.clone(), revision };
-        self.charms.insert(url.clone(), StoredCharm { charm, archive });
-        url
+        Ok(url)
+    }
+
+    fn local_revision(&self, name: &AppName, archive: Digest) -> u32 {
+        let revisions = || self.charms.iter().filter(|(url, _)| url.name == *name && !url.in_store);
+        match revisions().find(|(_, stored)| stored.archive == archive) {
+            Some((url, _)) => url.revision,
+            None => revisions().next_back().map_or(0, |(url, _)| url.revision + 1),
+        }
     }
 }

@@ -4,6 +4,7 @@ use super::World;
 use crate::{
     AppName, Digest, MachineId, Refusal, RequestId,
     charm::{Charm, Endpoint, Role, Scope},
+    charmhub::{CharmSource, ResolvedCharm},
     commands::*,
     config::OptionSpec,
     manifest::Manifest,
@@ -93,17 +94,19 @@ impl World<'_> {
         let _ = match self.rng.u32(..24) {
             0..5 if room => {
                 let deploy = Deploy {
-                    archive: Digest::of("sim"),
+                    charm: CharmSource::Archive(Digest::of("sim")),
                     application: Some(application),
                     base: None,
                     config: [].into(),
                     constraints: Default::default(),
+                    resources: [].into(),
                     units: self.rng.u32(1..3),
                     placement,
                     force,
                 };
                 self.request(|model, context| {
-                    deploy.clone().apply(charm(), model, context).map(drop)
+                    let charm = ResolvedCharm::local(charm(), Digest::of("sim"));
+                    deploy.clone().apply(charm, model, context).map(drop)
                 })
             }
             5..7 if room => self.command(AddUnits { application, count: 1, placement }),

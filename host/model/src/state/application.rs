@@ -12,6 +12,7 @@ use super::{Data, Life};
 use crate::{
     Base, Digest, EndpointName, MachineId, Timestamp, UnitName,
     charm::{Charm, CharmUrl},
+    charmhub::Origin,
     config::Value,
     constraints::Constraints,
     ports::OpenPorts,
@@ -30,6 +31,8 @@ pub struct Application {
     pub life: Life,
     pub created: Timestamp,
     pub charm: CharmUrl,
+    /// None for a local charm.
+    pub origin: Option<Origin>,
     pub base: Base,
     /// Only those that have been supplied.
     pub resources: Resources,

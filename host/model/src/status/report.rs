@@ -9,6 +9,7 @@ use crate::{
     AppName, Base, CloudName, CloudType, ControllerName, EndpointName, MachineId, ModelName,
     Timestamp, UnitName,
     charm::CharmUrl,
+    charmhub::Channel,
     constraints::Constraints,
     ports::PortRange,
     provider::Hardware,
@@ -129,6 +130,8 @@ pub struct AppStatus {
     pub life: Life,
     pub status: Condition<WorkloadState>,
     pub charm: CharmUrl,
+    /// What it follows on Charmhub.
+    pub channel: Option<Channel>,
     pub base: Base,
     pub exposed: bool,
     pub exposure: crate::state::Exposure,

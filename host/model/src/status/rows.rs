@@ -258,6 +258,7 @@ impl Inputs<'_> {
             life: app.life,
             status,
             charm: app.charm.clone(),
+            channel: app.origin.as_ref().map(|origin| origin.channel.clone()),
             base: app.base.clone(),
             exposed: app.exposure.is_exposed(),
             exposure: app.exposure.clone(),

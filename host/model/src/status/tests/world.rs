@@ -7,6 +7,7 @@ use serde_json::json;
 use crate::{
     AttemptKey, CloudType, Digest, MachineId, Model, Secret, SignedDuration, Timestamp,
     agent::{self, Request, Update},
+    charmhub::ResolvedCharm,
     commands::{Command, Context, Deploy},
     manifest::Manifest,
     observed::{Contact, Listing, Observed, Task, Trouble},
@@ -82,8 +83,9 @@ impl World {
             "endpoints": {"db": {"role": role, "interface": "sql", "scope": "global"}},
             "bases": [], "architectures": [], "storage": {}, "resources": {},
         }));
-        let deploy: Deploy = read(json!({"archive": Digest::of(name), "units": units}));
+        let deploy: Deploy = read(json!({"charm": {"archive": Digest::of(name)}, "units": units}));
         let context = Context { now: self.now, manifest: &self.manifest };
+        let charm = ResolvedCharm::local(charm, Digest::of(name));
         deploy.apply(charm, &mut self.model, context).unwrap();
     }
 
