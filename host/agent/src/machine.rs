@@ -41,6 +41,7 @@ pub struct Machine {
     pub boot: String,
     /// Held while a hook runs. Units get it in the order in which they asked.
     pub hook_lock: Mutex<()>,
+    pub reboot: crate::reboot::Reboot,
     /// For each unit with a task, the number of the view for which it has nothing to do, or 0.
     pub rested: watch::Sender<BTreeMap<UnitName, u64>>,
 }
@@ -97,17 +98,21 @@ async fn serve(layout: Layout, enrolment: Enrolment) -> Result<ExitCode> {
         layout,
         logs,
         hook_lock: Mutex::default(),
+        reboot: Default::default(),
         rested: watch::Sender::default(),
     });
     let mut units = JoinSet::new();
     tokio::select! {
-        retired = machine.until_retired(&mut units) => retired.map(|()| ExitCode::SUCCESS),
-        _ = terminate.recv() => {
-            // The lock is never given back, so that no other hook starts.
-            std::mem::forget(timeout(GRACE, machine.hook_lock.lock()).await);
-            Ok(ExitCode::from(TERMINATED))
-        }
+            retired = machine.until_retired(&mut units) => retired.map(|()| ExitCode::SUCCESS),
+            never = crate::storage::tend(&machine) => match never {},
+            _ = terminate.recv() => {
+                // The lock is never given back, so that no other hook starts.
+                if !machine.reboot.is_under_way() {
+                std::mem::forget(timeout(GRACE, machine.hook_lock.lock()).await);
     }
+                Ok(ExitCode::from(TERMINATED))
+            }
+        }
 }
 
 impl Machine {

@@ -192,6 +192,9 @@ impl Unit {
             }
             Step::Gone => return Ok(Next::Gone),
             Step::AwaitLeader => drop(self.machine.link.view(shown.number).await),
+            Step::AwaitStorage { error: None } => drop(self.machine.link.view(shown.number).await),
+            Step::AwaitStorage { error: Some(why) } => anyhow::bail!("no storage: {why}"),
+            Step::Reboot => match crate::reboot::carry_out(&self.machine, &self.name).await? {},
             Step::Rest { .. } if !self.reported => {
                 self.send(record.seen.at_rest()).await?;
                 self.reported = true;
@@ -272,9 +275,14 @@ impl Unit {
 
         let context =
             tools::Context::new(&machine, &self.name, Some(&hook), &record.seen, &shown, view);
-        match hook::run(&hook, context, &self.log).await {
-            Ok(writes) => record.seen.succeeded(writes, view),
-            Err(failed) => self.fail(&mut record.seen, failed, &machine.link.view(0).await),
+        let (outcome, reboot) = machine.reboot.watch(hook::run(&hook, context, &self.log)).await;
+        if reboot {
+            record.seen.ask_for_reboot();
+        }
+        match outcome {
+            Some(Ok(writes)) => record.seen.succeeded(writes, view),
+            Some(Err(failed)) => self.fail(&mut record.seen, failed, &machine.link.view(0).await),
+            None => record.seen.cut_short(),
         }
         if hook == Hook::UpdateStatus || hook == Hook::Start {
             self.status_timer = status_timer();

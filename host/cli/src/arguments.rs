@@ -4,7 +4,9 @@ use std::{io::Read, path::Path, time::Duration};
 
 use clap::Args;
 use coven_formats::{MAX_TEXT_FILE, read_file, settings::Changes};
-use coven_model::{CloudName, Refusal, config::Settings, constraints::Constraints, text};
+use coven_model::{
+    CloudName, Refusal, config::Settings, constraints::Constraints, storage::Fate, text,
+};
 
 use crate::error::{Error, Result, cannot};
 
@@ -160,12 +162,24 @@ pub struct Force {
     no_wait: bool,
 }
 
-/// Juju's scripts say what becomes of storage. No unit has any, so either wish holds.
+/// What becomes of the storage of units that are removed.
 #[derive(Args)]
 #[command(about = None, long_about = None)]
 pub struct StorageFate {
-    #[arg(long, hide = true)]
+    /// Delete their storage too. Otherwise it stays for as long as its machine does
+    #[arg(long)]
     destroy_storage: bool,
-    #[arg(long, hide = true, conflicts_with = "destroy_storage")]
+    /// Forget their storage, and leave its files on machines that live on
+    #[arg(long, conflicts_with = "destroy_storage")]
     release_storage: bool,
+}
+
+impl StorageFate {
+    pub fn chosen(&self) -> Fate {
+        match (self.destroy_storage, self.release_storage) {
+            (true, _) => Fate::Destroy,
+            (_, true) => Fate::Release,
+            _ => Fate::Keep,
+        }
+    }
 }

@@ -224,7 +224,13 @@ impl Link {
 
     fn carry_out(&mut self, id: u64, request: Request) {
         let machine = self.machine;
+        let cloud = matches!(request, Request::CloudSpec(_))
+            .then(|| self.controller.registry.read().cloud_spec(self.live.uuid));
         let answer = self.live.state.change(move |m| request.apply(m, machine, Timestamp::now()));
+        let answer = answer.map(|allowed| match (allowed, cloud) {
+            (Ok(_), Some(spec)) => spec.map(|spec| Answer::CloudSpec(Box::new(spec))),
+            (answer, _) => answer,
+        });
         self.pending.push_back(answer.map(move |result| (id, result)).boxed());
     }
 

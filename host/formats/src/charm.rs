@@ -6,6 +6,7 @@ mod layout;
 mod metadata;
 mod pack;
 mod resources;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod unpack;

@@ -27,8 +27,7 @@ pub struct Charm {
     pub bases: Vec<Base>,
     /// Empty when it runs on any.
     pub architectures: BTreeSet<Arch>,
-    /// The least number of instances of each kind of storage.
-    pub storage: BTreeMap<String, u32>,
+    pub storage: BTreeMap<crate::StorageName, crate::storage::Spec>,
     pub resources: BTreeMap<ResourceName, ResourceSpec>,
     /// Why coven can never run it, such as being for Kubernetes or assuming a newer Juju.
     pub unmet_assumption: Option<String>,

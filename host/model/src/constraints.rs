@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use crate::{Arch, Refusal, config, ids::as_text, provider::Hardware, text};
+use crate::{Arch, Refusal, config, ids::as_text, provider::Hardware, spaces::Space, text};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -11,6 +11,7 @@ enum Kind {
     Size,
     Flag,
     List,
+    Spaces,
     Text,
 }
 
@@ -26,7 +27,7 @@ const KEYS: [(&str, Kind); 15] = [
     ("mem", Kind::Size),
     ("root-disk", Kind::Size),
     ("root-disk-source", Kind::Text),
-    ("spaces", Kind::List),
+    ("spaces", Kind::Spaces),
     ("tags", Kind::List),
     ("virt-type", Kind::Text),
     ("zones", Kind::List),
@@ -109,17 +110,20 @@ impl Constraints {
         }
     }
 
-    /// What a plugin gets as text: all but the hardware, and the zones, which the host chooses from.
+    /// What a plugin gets as text: all but the hardware, the one space, and the zones, which the
+    /// host chooses from.
     pub fn others(&self) -> BTreeMap<String, String> {
         self.iter()
-            .filter(|(key, _)| !["arch", "cores", "mem", "root-disk", "zones"].contains(key))
+            .filter(|(key, _)| {
+                !["arch", "cores", "mem", "root-disk", "spaces", "zones"].contains(key)
+            })
             .map(|(key, value)| (key.to_owned(), value.to_string()))
             .collect()
     }
 }
 
 /// Reads a size such as `512`, `4G` or `1.5T` as MiB.
-fn mebibytes(text: &str) -> Option<u64> {
+pub(crate) fn mebibytes(text: &str) -> Option<u64> {
     let text = text.strip_suffix("iB").or_else(|| text.strip_suffix('B')).unwrap_or(text);
     let (number, power) = ['M', 'G', 'T', 'P']
         .into_iter()
@@ -140,6 +144,10 @@ impl Kind {
             Self::Count => (text.parse().ok().map(Constraint::Count), "a whole number"),
             Self::Size => (mebibytes(text).map(Constraint::Mib), "a size such as 512M or 4G"),
             Self::Flag => (config::boolean(text).map(Constraint::Flag), "true or false"),
+            Self::Spaces => {
+                text.split(',').try_for_each(|name| name.parse::<Space>().map(drop))?;
+                return Ok(Constraint::List(vec![Space.to_string()]));
+            }
             Self::List => {
                 let items: Vec<String> = text.split(',').map(String::from).collect();
                 let whole = items.iter().all(|item| !item.is_empty());

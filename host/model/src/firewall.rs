@@ -48,7 +48,8 @@ pub fn wanted(model: &Model) -> Groups {
         groups.insert(MODEL_GROUP.into(), Group { instances: Vec::new(), rules });
     }
     for (name, app) in model.applications.iter().filter(|(_, app)| app.exposure.is_exposed()) {
-        let group = exposed(model, name, &app.exposure);
+        let group =
+            exposed(model, name, &app.exposure.spelled_out(|| crate::spaces::subnets(model)));
         if !group.rules.is_empty() {
             groups.insert(format!("app-{name}"), group);
         }

@@ -119,6 +119,7 @@ name!(ControllerName, "controller name", 100, is_label, "use letters, digits and
 name!(CloudName, "cloud name", 100, is_label, "use letters, digits and any of - _ . + @");
 name!(CredentialName, "credential name", 100, is_label, "use letters, digits and any of - _ . + @");
 name!(ResourceName, "resource name", 100, is_label, "use letters, digits and any of - _ . + @");
+name!(StorageName, "storage name", 100, is_label, "use letters, digits and any of - _ . + @");
 name!(UserName, "user name", 100, is_label, "use letters, digits and any of - _ . + @");
 name!(
     /// The `type` of a cloud, which selects its plugin.

@@ -33,17 +33,20 @@ mod removal;
 pub mod resource;
 #[cfg(test)]
 mod simulation;
+pub mod spaces;
 pub mod ssh;
 pub mod state;
 pub mod status;
+pub mod storage;
 pub mod text;
+pub mod trust;
 pub mod uniter;
 
 pub use base::{Arch, Base};
 pub use ids::{
     AppName, AttemptKey, CloudName, CloudType, ControllerName, ControllerUuid, CredentialName,
     Digest, EndpointName, Hasher, InstanceId, ModelName, ModelUuid, RelationId, RequestId,
-    ResourceName, Secret, UnitName, UserName,
+    ResourceName, Secret, StorageName, UnitName, UserName,
 };
 pub use jiff::{SignedDuration, Timestamp};
 pub use machine_id::{ContainerType, MachineId};

@@ -188,7 +188,8 @@ impl Manifest {
     }
 
     pub fn check_constraints(&self, constraints: &Constraints) -> Result<(), Refusal> {
-        let honoured = |key: &str| self.constraints.iter().any(|known| known == key);
+        let honoured =
+            |key: &str| key == "spaces" || self.constraints.iter().any(|known| known == key);
         let Some((key, _)) = constraints.iter().find(|(key, _)| !honoured(key)) else {
             return Ok(());
         };

@@ -80,6 +80,7 @@ impl Model {
 
     /// A cloud's machine goes with its last unit, as in Juju.
     pub(crate) fn forget_unit(&mut self, name: &UnitName) {
+        self.detach_all_storage(name);
         let Some(unit) = self.units.remove(name) else { return };
         self.unit_data.remove(name);
         self.forget_history(&Entity::Unit(name.clone()));
@@ -123,6 +124,7 @@ impl Model {
 
     pub(crate) fn forget_machine(&mut self, id: MachineId) {
         self.machines.remove(&id);
+        self.forget_storage_on(id);
         self.forget_history(&Entity::Machine(id));
     }
 

@@ -65,6 +65,8 @@ pub fn of(context: &Context) -> Vec<(&'static str, OsString)> {
         }
     }
 
+    texts.extend(context.storage_variables());
+
     let mut all = vec![
         ("PATH", path),
         ("CHARM_DIR", layout.charm(unit).into()),

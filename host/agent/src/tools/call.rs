@@ -33,6 +33,9 @@ pub enum Call {
     UnitGet { public: bool },
     NetworkGet { binding: String, relation: RelationArg, selected: Vec<Selector> },
     GoalState,
+    CredentialGet,
+    Reboot { now: bool },
+    Storage(super::storage::StorageCall),
     StateGet { key: Option<String>, strict: bool },
     StateEdit { edits: BTreeMap<String, Option<String>> },
 }

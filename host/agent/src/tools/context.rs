@@ -30,6 +30,8 @@ pub struct Context<'a> {
     pub(super) unit_bags: BTreeMap<RelationId, Edits>,
     pub(super) app_bags: BTreeMap<RelationId, Edits>,
     pub(super) ports: OpenPorts,
+    pub(super) held_storage: std::collections::BTreeSet<coven_model::storage::StorageId>,
+    pub(super) more_storage: BTreeMap<coven_model::StorageName, u32>,
     data: BTreeMap<String, Option<String>>,
 }
 
@@ -73,6 +75,8 @@ impl<'a> Context<'a> {
             unit_bags: BTreeMap::new(),
             app_bags: BTreeMap::new(),
             ports: view.ports.clone(),
+            held_storage: seen.held_storage(view),
+            more_storage: BTreeMap::new(),
             data: BTreeMap::new(),
         }
     }
@@ -93,6 +97,7 @@ impl<'a> Context<'a> {
             unit_bags: self.unit_bags.into_iter().collect(),
             app_bags: self.app_bags.into_iter().collect(),
             ports: Some(self.ports).filter(|ports| *ports != self.view.ports),
+            storage: self.more_storage,
             data: self.data,
         }
     }
@@ -157,6 +162,9 @@ impl<'a> Context<'a> {
                 self.network_get(&binding, relation, &selected)
             }
             Call::GoalState => self.goal_state().await,
+            Call::CredentialGet => self.credential_get().await,
+            Call::Reboot { now } => self.reboot(now).await,
+            Call::Storage(call) => self.storage(call),
             Call::StateGet { key: None, .. } => Ok(json!(self.state(&BTreeMap::new()))),
             Call::StateGet { key: Some(key), strict } => {
                 match self.data.get(&key).map_or(self.view.data.get(&key), Option::as_ref) {

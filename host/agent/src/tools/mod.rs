@@ -7,9 +7,11 @@ mod call;
 mod client;
 mod context;
 mod edits;
+mod machine;
 mod network;
 mod relations;
 mod socket;
+mod storage;
 mod table;
 
 pub use client::run;

@@ -29,8 +29,10 @@ pub const FILE: Flag = valued(&["file"], "FILE|-");
 const FAMILIES: &[&[Tool]] = &[
     // Each file keeps its own tools.
     super::basics::TOOLS,
+    super::machine::TOOLS,
     super::network::TOOLS,
     super::relations::TOOLS,
+    super::storage::TOOLS,
 ];
 
 /// The tools of features that coven lacks, which say so rather than go missing.

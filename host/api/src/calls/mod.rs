@@ -9,6 +9,7 @@ mod plugins;
 mod preflight;
 mod relays;
 mod status;
+mod storage;
 
 pub use charmhub::*;
 pub use clouds::*;
@@ -19,6 +20,7 @@ pub use plugins::*;
 pub use preflight::*;
 pub use relays::*;
 pub use status::*;
+pub use storage::*;
 
 /// Gives each request its name in the path, and its reply.
 macro_rules! calls {

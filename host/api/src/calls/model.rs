@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-pub use coven_model::commands::*;
 use coven_model::{
     AppName, Digest, MachineId, UnitName,
     charm::CharmUrl,
@@ -12,15 +11,18 @@ use coven_model::{
     model_config::Setting,
     state::Relation,
 };
+pub use coven_model::{commands::*, trust::Trust as TrustApplication};
 use serde::{Deserialize, Serialize};
 
 super::calls! { ModelCall:
     "show-settings" ShowSettings => ModelSettings;
     "show-application" ShowApplication => ApplicationDetails;
+    "list-subnets" ListSubnets => coven_model::spaces::Subnets;
     "read-log" ReadLog => LogPage;
 
     "deploy" Deploy => Deployed;
     "configure" Configure => ();
+    "trust-application" TrustApplication => ();
     "expose" Expose => ();
     "unexpose" Unexpose => ();
     "remove-applications" RemoveApplications => ();
@@ -42,6 +44,10 @@ super::calls! { ModelCall:
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ShowSettings {}
 
+/// Asks for the subnets of the default space.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListSubnets {}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct ModelSettings {
@@ -62,6 +68,7 @@ pub struct ApplicationDetails {
     pub options: BTreeMap<String, OptionSpec>,
     /// Only what the operator has set.
     pub config: BTreeMap<String, Value>,
+    pub trust: bool,
     pub constraints: Constraints,
 }
 

@@ -24,7 +24,8 @@ use crate::{
 };
 
 const MODEL: ModelUuid = ModelUuid(uuid::Uuid::nil());
-const CHANGE: DestroyModel = DestroyModel { force: false };
+const CHANGE: DestroyModel =
+    DestroyModel { force: false, storage: coven_model::storage::Fate::Keep };
 const AMPLE: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy)]

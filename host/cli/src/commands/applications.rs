@@ -1,6 +1,6 @@
 use clap::Args;
 use coven_api::calls::{self, RemoveApplications};
-use coven_model::{AppName, EndpointName, Refusal, text};
+use coven_model::{AppName, EndpointName, Refusal, spaces::Space, text};
 use ipnet::IpNet;
 
 use crate::{
@@ -35,8 +35,11 @@ impl RemoveApplication {
             "This removes {names} from model \"{}\", with any machine that is left empty.",
             model.summary.name
         ))?;
-        let request =
-            RemoveApplications { applications: self.applications, force: self.force.force };
+        let request = RemoveApplications {
+            applications: self.applications,
+            force: self.force.force,
+            storage: self.storage.chosen(),
+        };
         model.call(&request).await?;
         request
             .applications
@@ -60,6 +63,9 @@ pub struct Expose {
     /// Only from these networks [default: anywhere]
     #[arg(long, value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     to_cidrs: Vec<IpNet>,
+    /// Only from the subnets of this space, which must be the default one: alpha
+    #[arg(long, value_name = "SPACE,...", value_delimiter = ',')]
+    to_spaces: Vec<Space>,
     #[command(flatten)]
     model: ModelFlag,
 }
@@ -73,8 +79,8 @@ fn network(text: &str) -> Result<IpNet, Refusal> {
 
 impl Expose {
     pub async fn run(self) -> Result {
-        let Self { application, endpoints, to_cidrs: sources, model } = self;
-        model.open().await?.call(&calls::Expose { application, endpoints, sources }).await
+        let Self { application, endpoints, to_cidrs: sources, to_spaces: spaces, model } = self;
+        model.open().await?.call(&calls::Expose { application, endpoints, sources, spaces }).await
     }
 }
 

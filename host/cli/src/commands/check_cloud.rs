@@ -119,7 +119,7 @@ async fn probe(controller: &Controller, start: &StartProbe) -> Result<Check> {
     let ended: Result<_> = tokio::select! {
         ended = watch => ended,
         _ = interrupted => {
-            let destroy = DestroyModel { force: true };
+            let destroy = DestroyModel { force: true, storage: Default::default() };
             // If this fails, the probe's deadline removes it.
             let _ = controller.client.model_call(model.uuid, &destroy).await;
             let refusal = Refusal::unavailable("the probe was interrupted");

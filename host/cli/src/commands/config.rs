@@ -8,7 +8,7 @@ use coven_model::{
     AppName, Refusal,
     config::{OptionType, Value},
     model_config::{Setting, Source},
-    text,
+    text, trust,
 };
 use serde::Serialize;
 
@@ -41,7 +41,7 @@ pub struct Config {
 #[serde(rename_all = "kebab-case")]
 struct ApplicationConfig<'a> {
     application: &'a AppName,
-    application_config: serde_json::Value,
+    application_config: BTreeMap<&'a str, TrustOption>,
     charm: &'a AppName,
     settings: BTreeMap<&'a str, CharmOption<'a>>,
 }
@@ -56,6 +56,23 @@ struct CharmOption<'a> {
     kind: OptionType,
     #[serde(skip_serializing_if = "Option::is_none")]
     value: Option<&'a Value>,
+}
+
+#[derive(Serialize)]
+struct TrustOption {
+    default: bool,
+    description: &'static str,
+    source: &'static str,
+    r#type: &'static str,
+    value: bool,
+}
+
+impl TrustOption {
+    fn new(value: bool) -> Self {
+        let description = "Whether the charm may read the credential of the model's cloud";
+        let source = if value { "user" } else { "default" };
+        Self { default: false, description, source, r#type: "bool", value }
+    }
 }
 
 fn charm_options(details: &ApplicationDetails) -> BTreeMap<&str, CharmOption<'_>> {
@@ -84,17 +101,19 @@ impl Config {
         }
         let details = model.call(&ShowApplication { application: application.clone() }).await?;
         let settings = charm_options(&details);
+        let trusted = TrustOption::new(details.trust);
         let OptionsRequest::Show(key) = request else {
-            // Juju's tools expect `trust`, and coven gives no charm the cloud's credential.
-            let application_config = serde_json::json!({"trust": {"type": "bool", "value": false}});
             return self.output.show(&ApplicationConfig {
                 application: &application,
-                application_config,
+                application_config: [(trust::OPTION, trusted)].into(),
                 charm: &details.charm.name,
                 settings,
             });
         };
-        let option = settings.get(key.as_str()).ok_or_else(|| {
+        let of_trust = Value::Boolean(details.trust);
+        let of_trust = (key == trust::OPTION).then_some(Some(&of_trust));
+        let value = settings.get(key.as_str()).map(|option| option.value).or(of_trust);
+        let value = value.ok_or_else(|| {
             Refusal::invalid(format!("application \"{application}\" has no option {key:?}"))
                 .hint(match std::path::Path::new(&key).is_file() {
                     true => format!("to set the options in that file, use --file {key}"),
@@ -103,8 +122,8 @@ impl Config {
                 .suggest(&key, settings.keys())
         })?;
         match self.output.format {
-            Format::Json => self.output.show(&option.value),
-            _ => self.output.write(&bare(option.value)),
+            Format::Json => self.output.show(&value),
+            _ => self.output.write(&bare(value)),
         }
     }
 }

@@ -48,6 +48,15 @@ pub struct Deploy {
     /// What its machines must offer, such as "mem=4G cores=2"
     #[arg(long)]
     constraints: Vec<String>,
+    /// Storage for each unit, by the charm's name for it, such as data=2,10G. May be repeated
+    #[arg(long, value_name = "NAME=POOL,COUNT,SIZE")]
+    storage: Vec<String>,
+    /// Let the charm read the credential of the model's cloud
+    #[arg(long)]
+    trust: bool,
+    /// The space of its endpoints, which must be the default one: alpha
+    #[arg(long, value_name = "[ENDPOINT=]SPACE ...", value_parser = coven_model::spaces::bindings)]
+    bind: Option<coven_model::spaces::Bindings>,
     /// Allow a base that the charm does not list
     #[arg(long)]
     force: bool,
@@ -58,6 +67,7 @@ pub struct Deploy {
 impl Deploy {
     pub async fn run(self) -> Result {
         let constraints = arguments::constraints(&self.constraints)?;
+        let storage = super::storage::directives(&self.storage)?;
         if !constraints.is_empty() && self.to.iter().any(|to| matches!(to, Placement::Machine(_))) {
             ui::warn("--constraints applies to new machines, and not to those that --to names");
         }
@@ -96,6 +106,9 @@ impl Deploy {
             units: self.num_units,
             placement: self.to,
             force: self.force,
+            storage,
+            trust: self.trust,
+            bindings: self.bind.unwrap_or_default(),
         };
         let calls::Deployed { application, charm, channel, base, .. } =
             charms::fetching(&model, &request).await?;

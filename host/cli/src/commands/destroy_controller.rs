@@ -64,8 +64,8 @@ impl DestroyController {
     }
 
     async fn destroy_models(&self, controller: &Controller) -> Result {
-        destroy_models(controller, self.destroy_all_models, self.force.force, self.model_timeout)
-            .await
+        let how = DestroyModel { force: self.force.force, storage: self.storage.chosen() };
+        destroy_models(controller, self.destroy_all_models, how, self.model_timeout).await
     }
 
     async fn agree(&self, controller: &Controller) -> Result {
@@ -115,7 +115,7 @@ async fn doomed_models(controller: &Controller, all: bool) -> Result<Vec<ModelSu
 pub async fn destroy_models(
     controller: &Controller,
     all: bool,
-    force: bool,
+    how: DestroyModel,
     timeout: Option<Duration>,
 ) -> Result {
     // It looks again at the end, since someone may have added a model meanwhile.
@@ -124,14 +124,14 @@ pub async fn destroy_models(
         if models.is_empty() {
             // Relays go last, since the models' agents need them to the end.
             for found in controller.call(&ListRelays {}).await? {
-                relay::remove(controller, found.cloud, force, timeout).await?;
+                relay::remove(controller, found.cloud, how.force, timeout).await?;
             }
             return Ok(());
         }
         let uuids: Vec<_> = models.iter().map(|model| model.uuid).collect();
         for summary in models {
             let model = Model { controller: controller.clone(), summary };
-            match model.call(&DestroyModel { force }).await {
+            match model.call(&how).await {
                 Err(Error::Refused(gone)) if gone.kind == RefusalKind::NotFound => {}
                 result => result?,
             }

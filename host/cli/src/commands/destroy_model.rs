@@ -49,7 +49,9 @@ impl DestroyModel {
             count(summary.machines.len(), "machine")
         );
         self.confirm.by_name(&warning, "model", summary.name.as_str())?;
-        model.call(&calls::DestroyModel { force: self.force.force }).await?;
+        model
+            .call(&calls::DestroyModel { force: self.force.force, storage: self.storage.chosen() })
+            .await?;
         wait_until_gone(controller, &[summary.uuid], self.timeout).await?;
         Controllers::update(|known| {
             if let Some(account) = known.controllers.get_mut(&controller.name) {

@@ -80,6 +80,7 @@ impl KillController {
         if controller.account.here {
             here.start(controller).await?;
         }
-        destroy_models(controller, true, true, Some(self.timeout)).await
+        let how = coven_api::calls::DestroyModel { force: true, storage: Default::default() };
+        destroy_models(controller, true, how, Some(self.timeout)).await
     }
 }

@@ -33,10 +33,13 @@ mod retry_provisioning;
 mod servers;
 mod show_machines;
 mod show_status_log;
+mod spaces;
 mod ssh;
 mod ssh_keys;
 mod status;
+pub mod storage;
 mod switch;
+mod trust;
 mod units;
 mod version;
 mod wait;
@@ -97,6 +100,7 @@ commands! {
     // Applications
     deploy::Deploy,
     config::Config,
+    trust::Trust,
     relations::Integrate,
     relations::RemoveRelation,
     units::AddUnit,
@@ -107,6 +111,15 @@ commands! {
     applications::Expose,
     applications::Unexpose,
     applications::RemoveApplication,
+
+    // Storage and spaces
+    storage::Storage,
+    storage::ShowStorage,
+    storage::AddStorage,
+    storage::DetachStorage,
+    storage::RemoveStorage,
+    storage::StoragePools,
+    spaces::Spaces,
 
     // Machines
     add_machine::AddMachine,

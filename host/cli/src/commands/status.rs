@@ -30,6 +30,9 @@ pub struct Status {
     /// Add the table of relations
     #[arg(long, visible_alias = "integrations")]
     relations: bool,
+    /// Add the table of storage
+    #[arg(long)]
+    storage: bool,
     /// Show it again at this interval, until interrupted
     #[arg(long, value_name = "INTERVAL", num_args = 0..=1, default_missing_value = "1s",
         value_parser = interval)]
@@ -72,7 +75,8 @@ impl Status {
 
     fn show(&self, status: &status::Status) -> Result {
         let document = document::whole(status, self.clock);
-        self.listing.show(&document, || tables::whole(status, self.clock, self.relations))
+        self.listing
+            .show(&document, || tables::whole(status, self.clock, self.relations, self.storage))
     }
 
     /// A terminal is redrawn, and a pipe gets one status after another.

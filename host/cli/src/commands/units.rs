@@ -59,7 +59,13 @@ impl RemoveUnit {
             text::list(&self.units),
             model.summary.name
         ))?;
-        let gone = model.call(&RemoveUnits { units: self.units, force: self.force.force }).await?;
+        let gone = model
+            .call(&RemoveUnits {
+                units: self.units,
+                force: self.force.force,
+                storage: self.storage.chosen(),
+            })
+            .await?;
         gone.iter().for_each(|unit| ui::note(format!("removing unit {unit}")));
         Ok(())
     }

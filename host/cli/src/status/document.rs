@@ -15,8 +15,7 @@ use serde::Serialize;
 
 use super::Clock;
 
-/// coven has no spaces, and this is Juju's name for the default one.
-const SPACE: &str = "alpha";
+const SPACE: &str = coven_model::spaces::Space::NAME;
 
 pub const SLA: &str = "unsupported";
 
@@ -25,7 +24,7 @@ pub struct Whole<'a> {
     model: Model<'a>,
     machines: BTreeMap<MachineId, Machine<'a>>,
     applications: BTreeMap<&'a AppName, Application<'a>>,
-    storage: Storage,
+    storage: super::storage::Document<'a>,
     controller: Controller,
     problems: &'a [Problem],
     unsettled: &'a [Unsettled],
@@ -54,15 +53,12 @@ struct Model<'a> {
 }
 
 #[derive(Serialize)]
-struct Storage {}
-
-#[derive(Serialize)]
 struct Controller {
     timestamp: String,
 }
 
 #[derive(Serialize)]
-struct State {
+pub(super) struct State {
     current: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     message: String,
@@ -180,7 +176,7 @@ pub fn whole(status: &Status, clock: Clock) -> Whole<'_> {
         },
         machines: machines(status, clock).machines,
         applications: status.applications.iter().map(application).collect(),
-        storage: Storage {},
+        storage: super::storage::document(&status.storage, clock),
         controller: Controller { timestamp: clock.time(status.now) },
         problems: &status.problems,
         unsettled: &status.unsettled,
@@ -195,7 +191,7 @@ pub fn machines(status: &Status, clock: Clock) -> Machines<'_> {
     }
 }
 
-fn state(condition: &Condition<impl Display>, clock: Clock) -> State {
+pub(super) fn state(condition: &Condition<impl Display>, clock: Clock) -> State {
     State {
         current: condition.current.to_string(),
         message: condition.message.clone(),
@@ -265,17 +261,24 @@ fn relations(status: &Status) -> BTreeMap<&AppName, Relations<'_>> {
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]
 struct Exposed {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    expose_to_spaces: Option<[&'static str; 1]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     expose_to_cidrs: Vec<String>,
 }
 
 /// As in Juju, the empty name stands for every endpoint.
 fn exposed_endpoints(app: &AppStatus) -> BTreeMap<&str, Exposed> {
-    let named = app.exposure.endpoints.iter().map(|(name, sources)| (name.as_str(), sources));
-    let open = named.chain([("", &app.exposure.all)]).filter(|(_, sources)| !sources.is_empty());
-    open.map(|(name, sources)| {
-        (name, Exposed { expose_to_cidrs: sources.iter().map(ToString::to_string).collect() })
-    })
-    .collect()
+    let named = app.exposure.endpoints.iter().map(|(name, sources)| (Some(name), sources));
+    let open = named.chain([(None, &app.exposure.all)]).filter_map(|(name, sources)| {
+        let to_space = app.exposure.to_space.contains(&name.cloned());
+        let exposed = Exposed {
+            expose_to_spaces: to_space.then_some([SPACE]),
+            expose_to_cidrs: sources.iter().map(ToString::to_string).collect(),
+        };
+        (to_space || !sources.is_empty()).then(|| (name.map_or("", EndpointName::as_str), exposed))
+    });
+    open.collect()
 }
 
 fn application<'a>(app: &'a AppStatus, relations: Relations<'a>, clock: Clock) -> Application<'a> {

@@ -3,6 +3,7 @@
 mod clock;
 pub mod document;
 pub mod problems;
+pub mod storage;
 pub mod tables;
 
 use clap::Args;

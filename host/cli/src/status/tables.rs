@@ -18,13 +18,14 @@ use crate::ui::{Cell, Table};
 const VERSION_WIDTH: usize = 15;
 
 /// Every section that has something in it.
-pub fn whole(status: &Status, clock: Clock, with_integrations: bool) -> String {
+pub fn whole(status: &Status, clock: Clock, with_integrations: bool, with_storage: bool) -> String {
     sections([
         Some(model(status, clock)),
         applications(status),
         units(status),
         machines(status),
         integrations(status).filter(|_| with_integrations),
+        super::storage::section(&status.storage).filter(|_| with_storage),
         problems::section(&status.problems),
     ])
 }
@@ -34,7 +35,7 @@ pub fn sections(all: impl IntoIterator<Item = Option<String>>) -> String {
     all.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
-fn table<const N: usize>(
+pub(super) fn table<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [Cell; N]>,
 ) -> Option<String> {
@@ -47,7 +48,7 @@ fn table<const N: usize>(
 
 fn colour_of(state: impl Display) -> Style {
     match state.to_string().as_str() {
-        "active" | "idle" | "started" | "running" => Style::new().green(),
+        "active" | "attached" | "idle" | "started" | "running" => Style::new().green(),
         "error" | "blocked" | "failed" | "lost" | "down" | "stopped" | "provisioning error" => {
             Style::new().red()
         }
@@ -55,11 +56,11 @@ fn colour_of(state: impl Display) -> Style {
     }
 }
 
-fn state(state: impl Display) -> Cell {
+pub(super) fn state(state: impl Display) -> Cell {
     Cell::styled(&state, colour_of(&state))
 }
 
-fn optional(value: Option<impl Display>) -> Cell {
+pub(super) fn optional(value: Option<impl Display>) -> Cell {
     value.map_or_else(|| "".into(), Cell::from)
 }
 

@@ -15,16 +15,23 @@ pub fn routes(routes: Routes) -> Routes {
     routes
         .model_call(show_settings)
         .model_call(show_application)
+        .model_call(|request, _: ListSubnets| {
+            derive(request, |inputs| Ok(coven_model::spaces::subnets(inputs.model)))
+        })
         .model_call(read_log)
         .model_call(|request, call: ShowStatus| derive(request, |inputs| call.answer(inputs)))
         .model_call(|request, call: Why| derive(request, |inputs| call.answer(inputs)))
         .model_call(|request, call: StatusLog| derive(request, |inputs| call.answer(inputs)))
         .command::<Configure>()
+        .command::<TrustApplication>()
         .command::<Expose>()
         .command::<Unexpose>()
         .command::<RemoveApplications>()
         .command::<AddUnits>()
         .command::<RemoveUnits>()
+        .command::<AddStorage>()
+        .command::<DetachStorage>()
+        .command::<RemoveStorage>()
         .command::<Resolve>()
         .command::<Integrate>()
         .command::<RemoveRelation>()
@@ -81,6 +88,7 @@ async fn show_application(
         archive: stored.archive,
         options: stored.charm.options.clone(),
         config: app.config.clone(),
+        trust: app.trust,
         constraints: app.constraints.clone(),
     })
 }

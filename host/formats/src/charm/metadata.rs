@@ -27,7 +27,7 @@ pub fn read(metadata: &Node, manifest: &Node, config: &Node) -> Result<Charm, Re
         options: each(&config.map()?, "options", option)?,
         bases,
         architectures,
-        storage: each(&map, "storage", least_storage)?,
+        storage: super::storage::read(&map)?,
         resources: resources::read(&map)?,
         unmet_assumption: assumes::unmet(&map)?.or(unmet),
     })
@@ -80,21 +80,6 @@ fn endpoint(node: &Node, role: Role) -> Result<Endpoint, Refusal> {
         // Juju takes 0 for no limit.
         limit: map.get("limit").map(Node::integer).transpose()?.filter(|limit| *limit > 0),
     })
-}
-
-fn least_storage(node: &Node) -> Result<u32, Refusal> {
-    let Some(multiple) = node.map()?.get("multiple").map(Node::map).transpose()? else {
-        return Ok(1);
-    };
-    let range = multiple.require("range")?;
-    let text = range.text()?.trim();
-    let (least, most) = text.split_once(['-', '+']).unwrap_or((text, ""));
-    let ordered = |least: &u32| most.is_empty() || most.parse().is_ok_and(|most| *least <= most);
-    least
-        .parse()
-        .ok()
-        .filter(ordered)
-        .ok_or_else(|| range.refuse("this is not a range").hint("write it like 2, 1-10 or 0+"))
 }
 
 fn option(node: &Node) -> Result<OptionSpec, Refusal> {

@@ -91,7 +91,8 @@ resources: {dump: {type: file}}";
     assert_eq!(coven_model::text::list(charm.bindings()), "db, juju-info, logs, public");
     assert_eq!(coven_model::text::list(&charm.bases), "ubuntu@24.10, ubuntu@22.04");
     assert_eq!(charm.architectures, [Arch::Amd64, Arch::Arm64].into());
-    assert_eq!(charm.storage, [("data".into(), 1), ("wal".into(), 0)].into());
+    let counts = charm.storage.values().map(|spec| (spec.least, spec.most));
+    assert_eq!(Vec::from_iter(counts), [(1, Some(1)), (0, None)]);
     assert_eq!(charm.resources[&"dump".parse().unwrap()].filename, "dump");
     assert_eq!(charm.unmet_assumption, None);
     for (option, default) in [
@@ -116,6 +117,15 @@ fn bad_metadata_is_refused_with_its_place() {
         ("peers: {a: {interface: x, scope: z}}", "line 2: peers.a.scope: unknown value"),
         ("subordinate: true", "line 2: subordinate: a subordinate needs an endpoint"),
         ("storage: {a: {multiple: {range: 3-1}}}", "line 2: storage.a.multiple.range: this is not"),
+        (
+            "storage: {a: {type: filesystem, location: /a/../b}}",
+            "line 2: storage.a.location: \"/a/",
+        ),
+        (
+            "storage: {a: {type: filesystem, location: /var/lib/coven}}",
+            "line 2: storage.a.location",
+        ),
+        ("storage: {a: {type: block, minimum-size: big}}", "line 2: storage.a.minimum-size: \"big"),
         ("assumes: [juju > 3]", "line 2: assumes[0]: this is not a range of versions"),
     ] {
         let refusal = with_metadata(rest).unwrap_err();

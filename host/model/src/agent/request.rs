@@ -8,6 +8,7 @@ use crate::{
     EndpointName, RelationId, Timestamp, UnitName,
     ports::OpenPorts,
     state::{Activity, Data, Edits, Facts, HookFailure, Workload, WorkloadState},
+    storage::{Report, StorageId},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,10 @@ pub enum Request {
     Gone(UnitName),
     /// Forget this machine, whose agent is about to uninstall itself.
     Retire,
+    /// What came of one of the view's storage chores.
+    Storage { id: StorageId, report: Report },
+    /// For a unit of a trusted application. Answered with [`Answer::CloudSpec`].
+    CloudSpec(UnitName),
     /// Answered with [`Answer::GoalState`].
     GoalState(UnitName),
     /// For the leader. Answered with [`Answer::AppStatus`].
@@ -53,6 +58,8 @@ pub enum Update {
     /// dying or gone, so the view's `in_scope` says whether it worked.
     EnterScope(RelationId),
     LeaveScope(RelationId),
+    /// The charm no longer has storage that is being detached.
+    LetGoOfStorage(StorageId),
     /// Gives up leadership, between hooks, because the unit is dying.
     Resign,
     Commit(Writes),
@@ -71,6 +78,8 @@ pub struct Writes {
     pub app_bags: Vec<(RelationId, Edits)>,
     /// All of the unit's ports, if they changed.
     pub ports: Option<OpenPorts>,
+    /// How many more instances `storage-add` asked for.
+    pub storage: BTreeMap<crate::StorageName, u32>,
     /// Changes by `state-set`, where none deletes a key.
     pub data: BTreeMap<String, Option<String>>,
 }
@@ -79,6 +88,7 @@ pub struct Writes {
 #[serde(rename_all = "kebab-case")]
 pub enum Answer {
     Done,
+    CloudSpec(Box<crate::trust::CloudSpec>),
     GoalState(GoalState),
     AppStatus { application: Workload, units: BTreeMap<UnitName, Workload> },
     Data(Data),

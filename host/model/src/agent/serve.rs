@@ -29,6 +29,12 @@ impl Request {
                 }
                 _ => model.forget_machine(from),
             },
+            Self::Storage { id, report } => model.note_storage((from, id.number), report, now),
+            // The model only says whether it may. The answer comes from the registry.
+            Self::CloudSpec(unit) => {
+                model.own_unit(from, &unit)?;
+                model.require_trusted(&unit)?;
+            }
             Self::GoalState(unit) => {
                 model.own_unit(from, &unit)?;
                 return Ok(Answer::GoalState(model.goal_state(&unit.app)));

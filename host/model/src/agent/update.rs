@@ -83,8 +83,9 @@ impl Update {
             }
             Self::EnterScope(relation) => model.enter_scope(relation, name)?,
             Self::LeaveScope(relation) => model.leave_scope(relation, name),
+            Self::LetGoOfStorage(id) => model.let_go_of_storage(name, &id, now),
             Self::Resign => model.resign(name),
-            Self::Commit(writes) => model.commit_writes(name, writes)?,
+            Self::Commit(writes) => model.commit_writes(name, writes, now)?,
         }
         if let Some(event) = event {
             model.record(Entity::Unit(name.clone()), event);
@@ -118,6 +119,7 @@ impl Model {
         let (status, message) = match &activity {
             Activity::Allocating => ("allocating", String::new()),
             Activity::Idle => ("idle", String::new()),
+            Activity::Rebooting => ("rebooting", String::new()),
             Activity::Stalled(reason) => ("failed", reason.clone()),
             Activity::Executing { hook, remote: None } => {
                 ("executing", format!("running {hook} hook"))
@@ -176,7 +178,12 @@ impl Model {
         Ok(())
     }
 
-    fn commit_writes(&mut self, name: &UnitName, writes: Writes) -> Result<(), Refusal> {
+    fn commit_writes(
+        &mut self,
+        name: &UnitName,
+        writes: Writes,
+        now: Timestamp,
+    ) -> Result<(), Refusal> {
         let unit = self.unit_mut(name)?;
         if writes.sequence <= unit.committed {
             return Ok(());
@@ -206,6 +213,7 @@ impl Model {
             }
             check_size(data, "the unit's state")?;
         }
+        self.add_requested_storage(name, &writes.storage, now)?;
         writes.ports.map_or(Ok(()), |ports| self.set_ports(name, ports))
     }
 

@@ -14,6 +14,7 @@ use crate::{
     config::Value,
     ports::OpenPorts,
     state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Unit, Workload},
+    storage::{Chore, StorageId, UnitStorage},
 };
 
 /// What an agent is told that comes from the controller rather than from the model.
@@ -35,6 +36,7 @@ pub struct MachineView {
     pub units: BTreeMap<UnitName, UnitView>,
     /// To be deleted without running any hook.
     pub evicted: BTreeSet<UnitName>,
+    pub storage: BTreeMap<StorageId, Chore>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +61,8 @@ pub struct UnitView {
     pub bindings: BTreeSet<EndpointName>,
     /// Every option, with none where it is unset.
     pub config: BTreeMap<String, Option<Value>>,
+    pub trust: bool,
+    pub storage: UnitStorage,
     /// Whether the application has a leader. One is elected as soon as a live unit's agent
     /// connects, so a live unit can wait for that before its first hook.
     pub has_leader: bool,
@@ -97,6 +101,7 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
     let info = &model.info;
     let unit =
         |name: &UnitName| Some((name.clone(), unit_view(model, name, model.units.get(name)?)?));
+    let storage = model.storage_chores(id);
     Some(MachineView {
         model: ModelView {
             uuid: info.uuid,
@@ -108,11 +113,13 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
         },
         retire: machine.life == Life::Dying
             && machine.units.is_empty()
+            && storage.is_empty()
             && machine.origin != Origin::Cloud,
         zone: machine.actual_zone().map(String::from),
         public_address: machine.public_address(),
         units: machine.units.iter().filter_map(unit).collect(),
         evicted: machine.evicted.clone(),
+        storage,
     })
 }
 
@@ -127,6 +134,8 @@ fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
         archive: charm.archive,
         bindings: charm.charm.bindings(),
         config: model.effective_config(&name.app).ok()?,
+        trust: app.trust,
+        storage: model.unit_storage(name),
         has_leader: app.leader.is_some(),
         term: leads.then_some(app.term),
         leader_settings: app.leader_settings.clone(),

@@ -13,8 +13,9 @@ use crate::{
     constraints::Constraints,
     placement::Placement,
     resource::Wanted,
+    spaces,
     state::{Application, Data, Exposure, Life, Machine, RelationEnd, StoredCharm},
-    text,
+    storage, text,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +38,13 @@ pub struct Deploy {
     /// Allows a base that the charm does not list.
     #[serde(default)]
     pub force: bool,
+    #[serde(default)]
+    pub storage: storage::Directives,
+    /// Lets its units read the credential of the model's cloud.
+    #[serde(default)]
+    pub trust: bool,
+    #[serde(default)]
+    pub bindings: spaces::Bindings,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,6 +94,8 @@ impl Deploy {
                 format!("give another name after the charm, or run `coven add-unit {name}`"),
             ));
         }
+        storage::check(charm, &self.storage)?;
+        spaces::check(&name, charm, &self.bindings)?;
         let base = self.choose_base(&resolved, model)?;
         let constraints = fit_constraints(self.constraints, charm, model, context)?;
         for (endpoint, spec) in charm.endpoints.iter().filter(|(_, e)| e.role == Role::Peer) {
@@ -105,6 +115,8 @@ impl Deploy {
             config: Default::default(),
             constraints,
             exposure: Exposure::default(),
+            storage: self.storage,
+            trust: self.trust,
             status: None,
             leader: None,
             term: 0,
@@ -173,11 +185,9 @@ pub(super) fn fit_constraints(
 }
 
 fn check_runnable(charm: &Charm) -> Result<(), Refusal> {
-    let needed_storage = charm.storage.iter().find(|(_, least)| **least > 0);
-    let reason = match (&charm.unmet_assumption, needed_storage) {
-        (Some(reason), _) => reason.clone(),
+    let reason = match &charm.unmet_assumption {
+        Some(reason) => reason.clone(),
         _ if charm.subordinate => "coven does not have subordinate charms yet".into(),
-        (_, Some((name, _))) => format!("it needs storage {name:?}, which coven does not have yet"),
         _ => return Ok(()),
     };
     Err(Refusal::unsupported(format!("cannot deploy charm \"{}\": {reason}", charm.name)))

@@ -14,6 +14,7 @@ mod units;
 pub use applications::{Configure, Expose, RemoveApplications, Unexpose};
 pub use deploy::{Deploy, Deployed};
 pub use machines::{AddMachines, RemoveMachines, RetryProvisioning};
+pub(crate) use relations::no_endpoint;
 pub use relations::{EndpointRef, Integrate, RemoveRelation};
 use serde::{Serialize, de::DeserializeOwned};
 pub use settings::{ConfigureModel, DestroyModel, SetConstraints};

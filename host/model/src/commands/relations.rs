@@ -58,7 +58,7 @@ impl fmt::Display for EndpointRef {
 
 as_text!(EndpointRef);
 
-pub(super) fn no_endpoint<'a>(
+pub(crate) fn no_endpoint<'a>(
     app: &AppName,
     name: &EndpointName,
     known: impl IntoIterator<Item = &'a EndpointName> + Clone,

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context};
-use crate::{AppName, Model, Refusal, config::Settings, constraints::Constraints, state::Life};
+use crate::{
+    AppName, Model, Refusal, config::Settings, constraints::Constraints, state::Life, storage::Fate,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -61,12 +63,15 @@ pub struct DestroyModel {
     /// Runs no more hooks, and waits for no agent.
     #[serde(default)]
     pub force: bool,
+    #[serde(default)]
+    pub storage: Fate,
 }
 
 impl Command for DestroyModel {
     type Reply = ();
 
     fn apply(self, model: &mut Model, _: Context<'_>) -> Result<(), Refusal> {
+        model.choose_fate_of_all(self.storage)?;
         model.destroy(self.force);
         Ok(())
     }

@@ -11,6 +11,7 @@ use crate::{
     placement::Placement,
     ports::OpenPorts,
     state::{Activity, Entity, Event, Life, Resolution, Side, Unit},
+    storage::Fate,
 };
 
 /// A unit as an operator names it: `db/0` or `db/leader`.
@@ -134,6 +135,7 @@ impl Model {
             committed: 0,
         };
         self.units.insert(name.clone(), unit);
+        self.add_initial_storage(&name, now)?;
         self.record(Entity::Unit(name.clone()), Event::new(now, Side::UnitAgent, "allocating", ""));
         Ok(name)
     }
@@ -146,6 +148,8 @@ pub struct RemoveUnits {
     /// Runs no more hooks, and waits for no agent.
     #[serde(default)]
     pub force: bool,
+    #[serde(default)]
+    pub storage: Fate,
 }
 
 impl Command for RemoveUnits {
@@ -153,6 +157,7 @@ impl Command for RemoveUnits {
 
     fn apply(self, model: &mut Model, _: Context<'_>) -> Result<Vec<UnitName>, Refusal> {
         let names = resolve_all(&self.units, model)?;
+        model.choose_fate(names.iter().cloned(), self.storage)?;
         names.iter().for_each(|name| model.remove_unit(name, self.force));
         Ok(names)
     }

@@ -195,7 +195,8 @@ impl World<'_> {
                     return true;
                 }
             }
-            Step::AwaitLeader => worked = false,
+            Step::AwaitLeader | Step::AwaitStorage { .. } => worked = false,
+            Step::Reboot => seen.reboot(),
             Step::Rest { .. } if self.stormy => worked = false,
             Step::Rest { retry_at } => {
                 self.send(server, update(seen.at_rest()));

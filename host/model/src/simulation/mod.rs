@@ -177,7 +177,7 @@ fn run(seed: u64, tally: &mut Tally) {
     world.calm();
     world.check_settled();
     let force = world.rng.bool();
-    world.command(DestroyModel { force }).unwrap();
+    world.command(DestroyModel { force, storage: Default::default() }).unwrap();
     world.calm();
     world.check_nothing_is_left();
     world.restart_controller();

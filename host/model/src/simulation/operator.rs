@@ -91,6 +91,7 @@ impl World<'_> {
         let units = Vec::from_iter(self.rng.choice(units));
         let (machine, ends) = (self.machine(), self.ends());
         let placement = Vec::from_iter(self.rng.bool().then_some(Placement::Machine(machine)));
+        let storage = Default::default();
         let _ = match self.rng.u32(..24) {
             0..5 if room => {
                 let deploy = Deploy {
@@ -103,6 +104,9 @@ impl World<'_> {
                     units: self.rng.u32(1..3),
                     placement,
                     force,
+                    storage: [].into(),
+                    trust: false,
+                    bindings: [].into(),
                 };
                 self.request(|model, context| {
                     let charm = ResolvedCharm::local(charm(), Digest::of("sim"));
@@ -112,8 +116,10 @@ impl World<'_> {
             5..7 if room => self.command(AddUnits { application, count: 1, placement }),
             7..13 => self.command(Integrate { ends }),
             13 => self.command(RemoveRelation { ends, force }),
-            14 => self.command(RemoveUnits { units, force }),
-            15 => self.command(RemoveApplications { applications: vec![application], force }),
+            14 => self.command(RemoveUnits { units, force, storage }),
+            15 => {
+                self.command(RemoveApplications { applications: vec![application], force, storage })
+            }
             16 => self.command(RemoveMachines { machines: vec![machine], force }),
             17 => self.command(RetryProvisioning { machines: vec![machine] }),
             18 => self.command(Resolve { units, skip: false }),

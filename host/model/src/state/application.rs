@@ -41,6 +41,10 @@ pub struct Application {
     pub config: BTreeMap<String, Value>,
     pub constraints: Constraints,
     pub exposure: Exposure,
+    /// What each new unit gets, where the operator has asked for more than the charm does.
+    pub storage: crate::storage::Directives,
+    /// Whether its units may read the credential of the model's cloud.
+    pub trust: bool,
     /// What its leader has set, if it ever did.
     pub status: Option<Workload>,
     pub leader: Option<UnitName>,
@@ -55,11 +59,26 @@ pub struct Exposure {
     /// The sources for every endpoint that has none of its own.
     pub all: BTreeSet<IpNet>,
     pub endpoints: BTreeMap<EndpointName, BTreeSet<IpNet>>,
+    /// The endpoints that are open to the default space too. None stands for `all`.
+    #[serde(default)]
+    pub to_space: BTreeSet<Option<EndpointName>>,
 }
 
 impl Exposure {
     pub fn is_exposed(&self) -> bool {
-        !self.all.is_empty() || !self.endpoints.is_empty()
+        !self.all.is_empty() || !self.endpoints.is_empty() || !self.to_space.is_empty()
+    }
+
+    /// With the default space spelled out as its subnets.
+    pub fn spelled_out(&self, subnets: impl Fn() -> BTreeSet<IpNet>) -> Self {
+        let mut plain = Self { to_space: BTreeSet::new(), ..self.clone() };
+        for endpoint in &self.to_space {
+            match endpoint {
+                Some(name) => plain.endpoints.entry(name.clone()).or_default().extend(subnets()),
+                None => plain.all.extend(subnets()),
+            }
+        }
+        plain
     }
 }
 
@@ -135,6 +154,8 @@ pub enum Activity {
         remote: Option<UnitName>,
     },
     Idle,
+    /// A hook asked for the machine to be rebooted, and it has not come back yet.
+    Rebooting,
     /// The agent cannot go on with the unit, for want of disk space, say, and keeps trying.
     Stalled(String),
 }

@@ -59,6 +59,7 @@ pub struct ModelInfo {
 pub struct Counters {
     pub machine: u32,
     pub relation: u32,
+    pub storage: u32,
     /// Grows with each election, in any application.
     pub term: u64,
 }
@@ -78,6 +79,8 @@ records! {
         pub machines: Table<MachineId, Machine>,
         /// The number of each machine's next container.
         pub container_numbers: Table<MachineId, u32>,
+        /// Each machine's storage, by the number in its id.
+        pub storage: Table<(MachineId, u32), crate::storage::Filesystem>,
         /// Attempts that were given up. They are kept, since their instances may yet appear.
         pub abandoned: Table<AttemptKey, Abandoned>,
         /// The firewall groups that may exist on the cloud.
@@ -106,6 +109,7 @@ impl Model {
             unit_data: Table::default(),
             machines: Table::default(),
             container_numbers: Table::default(),
+            storage: Table::default(),
             abandoned: Table::default(),
             groups: Table::default(),
             own_ports: Table::default(),

@@ -61,6 +61,10 @@ impl<'a> Filter<'a> {
             hosts.contains(id) || self.names(id) || self.says(machine.agent.current)
         });
         let shown = &status.applications;
+        status.storage.retain(|_, row| match &row.unit {
+            Some(unit) => shown.get(&unit.app).is_some_and(|app| app.units.contains_key(unit)),
+            None => status.machines.contains_key(&row.machine),
+        });
         status.integrations.retain(|integration| {
             let relation = &integration.relation;
             shown.contains_key(&relation.provider.app) || shown.contains_key(&relation.requirer.app)

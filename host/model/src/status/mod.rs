@@ -18,6 +18,7 @@ mod words;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::words::named;
 pub use self::{
     problem::{Code, Problem, Retry},
     report::{

@@ -24,6 +24,7 @@ pub struct Status {
     pub machines: BTreeMap<MachineId, MachineStatus>,
     pub applications: BTreeMap<AppName, AppStatus>,
     pub integrations: Vec<Integration>,
+    pub storage: BTreeMap<crate::storage::StorageId, crate::storage::StorageStatus>,
     pub problems: Vec<Problem>,
     /// Empty once the model has settled.
     pub unsettled: Vec<Unsettled>,
@@ -97,6 +98,7 @@ named! {
         Allocating = "allocating",
         Executing = "executing",
         Idle = "idle",
+        Rebooting = "rebooting",
         Failed = "failed",
         Lost = "lost",
     }

@@ -49,6 +49,7 @@ pub fn status(inputs: &Inputs, findings: &[Finding]) -> Status {
         machines: model.machines.iter().map(machine).collect(),
         applications: model.applications.iter().map(application).collect(),
         integrations: model.relations.iter().map(|(id, r)| inputs.integration(*id, r)).collect(),
+        storage: model.storage_status(),
         problems: Vec::new(),
         unsettled: Vec::new(),
     }
@@ -274,13 +275,20 @@ impl Inputs<'_> {
         let (id, since) = (unit.machine, unit.activity_since);
         let trouble = hold_up.map(|finding| format!(": {}", finding.cause.brief()));
         let trouble = trouble.unwrap_or_default();
-        let lost = self.down_since(id).filter(|_| unit.activity != Activity::Allocating);
+        let lost = self.down_since(id).filter(|since| match unit.activity {
+            Activity::Allocating => false,
+            Activity::Rebooting => self.is_overdue(*since),
+            _ => true,
+        });
         let agent = match (lost, &unit.activity) {
             (Some(since), _) => {
                 Condition::new(UnitState::Lost, "its agent is not connected", since)
             }
             (None, Activity::Allocating) => Condition::new(UnitState::Allocating, "", since),
             (None, Activity::Idle) => Condition::new(UnitState::Idle, "", since),
+            (None, Activity::Rebooting) => {
+                Condition::new(UnitState::Rebooting, "rebooting its machine", since)
+            }
             (None, Activity::Stalled(why)) => Condition::new(UnitState::Failed, why, since),
             (None, Activity::Executing { hook, remote }) => {
                 let remote = remote.as_ref().map(|unit| format!(" for {unit}")).unwrap_or_default();

@@ -27,6 +27,11 @@ pub fn unsettled(inputs: &Inputs, status: &Status) -> Vec<Unsettled> {
     for integration in status.integrations.iter().filter(|i| i.relation.life == Life::Dying) {
         add(None, format!("relation \"{}\" is {REMOVING}", integration.relation));
     }
+    for (id, storage) in &status.storage {
+        if let Some(how) = storage.unsettled() {
+            add(None, format!("storage {id} {how}"));
+        }
+    }
     let busy: BTreeSet<_> = (status.units())
         .filter(|(_, unit)| unit_reason(unit).is_some())
         .map(|(_, unit)| unit.machine)
@@ -69,7 +74,9 @@ fn unit_reason(unit: &UnitStatus) -> Option<&str> {
     match unit.agent.current {
         _ if unit.workload.current == WorkloadState::Error => Some(&unit.workload.message),
         UnitState::Allocating | UnitState::Lost => Some(&unit.workload.message),
-        UnitState::Executing | UnitState::Failed => Some(&unit.agent.message),
+        UnitState::Executing | UnitState::Rebooting | UnitState::Failed => {
+            Some(&unit.agent.message)
+        }
         UnitState::Idle => (unit.life == Life::Dying).then_some(REMOVING),
     }
 }

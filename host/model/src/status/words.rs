@@ -33,7 +33,7 @@ macro_rules! named {
         }
     };
 }
-pub(super) use named;
+pub(crate) use named;
 
 /// A length of time, as exactly as a person cares to know it: `45s`, `12m`, `3h12m`, `9d`.
 pub fn span(length: SignedDuration) -> String {

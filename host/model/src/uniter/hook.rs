@@ -18,7 +18,16 @@ pub enum Hook {
     UpdateStatus,
     Stop,
     Remove,
-    Relation { id: RelationId, endpoint: EndpointName, event: RelationEvent },
+    /// `storage-attached`, or else `storage-detaching`.
+    Storage {
+        id: crate::storage::StorageId,
+        attached: bool,
+    },
+    Relation {
+        id: RelationId,
+        endpoint: EndpointName,
+        event: RelationEvent,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,6 +74,10 @@ impl fmt::Display for Hook {
             Self::UpdateStatus => "update-status",
             Self::Stop => "stop",
             Self::Remove => "remove",
+            Self::Storage { id, attached } => {
+                let event = if *attached { "attached" } else { "detaching" };
+                return write!(f, "{}-storage-{event}", id.name);
+            }
             Self::Relation { endpoint, event, .. } => {
                 let event = match event {
                     RelationEvent::Created => "created",

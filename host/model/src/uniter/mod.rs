@@ -7,6 +7,7 @@
 //!   [`Seen::succeeded`] or [`Seen::failed`], and save.
 //! - [`Step::Commit`]: send the writes, then [`Seen::committed`] or [`Seen::failed`], and save.
 //! - [`Step::Skip`]: [`Seen::skip`], and save.
+//! - [`Step::Reboot`]: reboot the machine, and afterwards call [`Seen::reboot`].
 //! - [`Step::Rest`]: send [`Seen::at_rest`], and wait for a new view.
 //!
 //! When it starts, it fails any hook for which [`Seen::is_running`] holds.
@@ -14,6 +15,7 @@
 mod hook;
 mod next;
 mod seen;
+mod storage;
 #[cfg(test)]
 mod tests;
 

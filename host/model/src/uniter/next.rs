@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use super::{
     Hook, KnownRelation, RelationEvent, Seen,
     seen::{Leadership, Phase, Run, Stage, config_digest},
+    storage,
 };
 use crate::{
     EndpointName, RelationId, Timestamp, UnitName,
@@ -38,6 +39,12 @@ pub enum Step {
     Gone,
     /// There is work, but it waits for a later view, which names a leader.
     AwaitLeader,
+    /// There is work, but it waits for a later view, in which its storage has been made.
+    AwaitStorage {
+        error: Option<String>,
+    },
+    /// A hook has asked for the machine to be rebooted.
+    Reboot,
     /// Nothing is left to do, unless to retry a failed hook at this time.
     Rest {
         retry_at: Option<Timestamp>,
@@ -49,11 +56,12 @@ pub fn next_step(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstance
     let dying = view.life == Life::Dying;
     match &seen.current {
         Some(Run { stage: Stage::Committing(writes), .. }) => Step::Commit(writes.clone()),
+        None if seen.reboot_due => Step::Reboot,
         _ if dying && view.term.is_some() => Step::Send(Update::Resign),
         Some(run) => after_failure(&run.hook, seen, view, at),
         None if seen.rebooted && seen.phase == Phase::Started => Step::Run(Hook::Start),
-        None if dying => while_dying(unit, seen, view),
-        None if seen.phase == Phase::New => before_install(view),
+        None if dying => storage::step(seen, view).unwrap_or_else(|| while_dying(unit, seen, view)),
+        None if seen.phase == Phase::New => before_install(seen, view),
         None => while_alive(unit, seen, view, at).unwrap_or(Step::Rest { retry_at: None }),
     }
 }
@@ -80,9 +88,11 @@ fn set_workload(state: WorkloadState, message: &str) -> Step {
     Step::Send(Update::Workload { state, message: message.into() })
 }
 
-fn before_install(view: &UnitView) -> Step {
+fn before_install(seen: &Seen, view: &UnitView) -> Step {
     if !view.has_leader {
         Step::AwaitLeader
+    } else if let Some(step) = storage::before_install(seen, view) {
+        step
     } else if view.workload.is_none() {
         set_workload(WorkloadState::Maintenance, INSTALLING)
     } else {
@@ -104,6 +114,7 @@ fn while_alive(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstances)
         .or_else(|| (started && never_set).then(|| set_workload(WorkloadState::Unknown, "")))
         .or_else(|| view.relations.iter().find_map(|(id, relation)| enter(*id, relation, seen)))
         .or_else(|| run_if(seen.leadership != Some(Leadership::of(view)), leadership))
+        .or_else(|| storage::step(seen, view))
         .or_else(|| {
             run_if(seen.config != Some(config_digest(view, at.address)), Hook::ConfigChanged)
         })

@@ -9,6 +9,7 @@ use crate::{
     AppName, Digest, EndpointName, RelationId, SignedDuration, Timestamp, UnitName,
     agent::{UnitView, Update, Writes},
     state::{Activity, HookFailure, WorkloadState},
+    storage::StorageId,
 };
 
 const FIRST_RETRY: SignedDuration = SignedDuration::from_secs(5);
@@ -21,6 +22,10 @@ pub struct Seen {
     pub(super) phase: Phase,
     /// Whether the machine has rebooted since `start` last ran.
     pub(super) rebooted: bool,
+    /// Whether a hook has asked for a reboot that has not happened yet.
+    pub(super) reboot_due: bool,
+    /// The storage from `attached` until `detaching`.
+    pub(super) storage: std::collections::BTreeSet<StorageId>,
     pub(super) config: Option<Digest>,
     pub(super) leadership: Option<Leadership>,
     /// The relations from `created` until `broken`.
@@ -62,7 +67,7 @@ impl Leadership {
 
 /// Stands for everything whose change fires `config-changed`.
 pub(super) fn config_digest(view: &UnitView, address: IpAddr) -> Digest {
-    Digest::of(serde_json::json!([view.config, address]).to_string())
+    Digest::of(serde_json::json!([view.config, view.trust, address]).to_string())
 }
 
 /// A relation as the charm knows it, which it does even when the controller has forgotten it.
@@ -100,6 +105,8 @@ enum News {
     Phase(Phase),
     Config(Digest),
     Leadership(Leadership),
+    Attached(StorageId),
+    Detached(StorageId),
     Created(RelationId, KnownRelation),
     Member(RelationId, UnitName, Option<u64>),
     AppBag(RelationId, u64),
@@ -118,6 +125,8 @@ impl News {
             Hook::ConfigChanged => Self::Config(config_digest(view, address)),
             Hook::LeaderElected => Self::Leadership(Leadership::of(view)),
             Hook::LeaderSettingsChanged => Self::Leadership(Leadership::following(view)),
+            Hook::Storage { id, attached: true } => Self::Attached(id.clone()),
+            Hook::Storage { id, attached: false } => Self::Detached(id.clone()),
             Hook::Relation { id, event, .. } => Self::of_relation(*id, event, view),
         }
     }
@@ -186,6 +195,17 @@ impl Seen {
     pub fn reboot(&mut self) {
         let starting = self.current.as_ref().is_some_and(|run| run.hook == Hook::Start);
         self.rebooted = self.phase == Phase::Started || starting;
+        self.reboot_due = false;
+    }
+
+    /// Notes that the running hook has asked for a reboot, which is forgotten if the hook fails.
+    pub fn ask_for_reboot(&mut self) {
+        self.reboot_due = true;
+    }
+
+    /// Notes that the hook was killed at its own wish. It is still due, and so runs again.
+    pub fn cut_short(&mut self) {
+        (self.current, self.failure) = (None, None);
     }
 
     /// Notes that a hook is about to run, and returns what to tell the controller.
@@ -236,6 +256,7 @@ impl Seen {
     pub fn failed(&mut self, fault: Fault) {
         let Some(run) = &mut self.current else { return };
         run.stage = Stage::Failed;
+        self.reboot_due = false;
         let (count, since) =
             self.failure.as_ref().map_or((0, fault.at), |failure| (failure.count, failure.since));
         let delay = (FIRST_RETRY * (1 << count.min(8))).min(LONGEST_RETRY);
@@ -268,6 +289,8 @@ impl Seen {
             News::Phase(phase) => self.phase = phase,
             News::Config(digest) => self.config = Some(digest),
             News::Leadership(leadership) => self.leadership = Some(leadership),
+            News::Attached(id) => drop(self.storage.insert(id)),
+            News::Detached(id) => drop(self.storage.remove(&id)),
             News::Created(id, known) => drop(self.relations.insert(id, known)),
             News::Broken(id) => drop(self.relations.remove(&id)),
             News::Member(id, unit, version) => {

@@ -32,6 +32,8 @@ impl Rig {
             archive: Digest::of(""),
             bindings: [].into(),
             config: [].into(),
+            trust: false,
+            storage: Default::default(),
             has_leader: true,
             term: Some(1),
             leader_settings: [].into(),
