@@ -1,3 +1,5 @@
+mod storage;
+
 use super::*;
 use crate::{
     Digest, RelationId, SignedDuration, Timestamp, UnitName,
@@ -119,6 +121,15 @@ impl Rig {
                 }
                 Step::Send(Update::Workload { state, message }) => {
                     self.view.workload = Some(Workload { state, message, since: self.at.now });
+                }
+                Step::Send(Update::LetGoOfStorage(id)) => {
+                    steps.push(format!("let go of {id}"));
+                    self.view.storage.attachments.remove(&id);
+                }
+                Step::AwaitStorage { .. } => return steps.join(", "),
+                Step::Reboot => {
+                    steps.push("reboot".into());
+                    self.seen.reboot();
                 }
                 Step::Skip => self.seen.skip(&self.view),
                 Step::Gone => return [steps, vec!["gone".into()]].concat().join(", "),
