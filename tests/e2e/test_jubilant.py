@@ -27,6 +27,7 @@ def test_deploy_configure_integrate_and_remove(juju_on_path, controller, charm):
     web = charm(
         "web",
         requires={"db": "sql"},
+        storage={"cache": {"type": "filesystem", "multiple": {"range": "0+"}}},
         options={"title": {"type": "string"}, "workers": {"type": "int", "default": 1}},
         hooks={
             "db-relation-changed": f"relation-get word >word {show}",
@@ -53,12 +54,21 @@ def test_deploy_configure_integrate_and_remove(juju_on_path, controller, charm):
         assert juju.model_constraints() == {"mem": 1024}
 
         juju.deploy(db.path)
-        juju.deploy(web.path, config={"title": "First"}, constraints={"cores": 1}, to="0")
+        juju.deploy(
+            web.path,
+            config={"title": "First"},
+            constraints={"cores": 1},
+            to="0",
+            storage={"cache": "1M"},
+            bind="alpha",
+        )
         juju.integrate("web:db", "db")
         wait(says("First hi"))
         status = wait(lambda now: jubilant.all_active(now) and jubilant.all_agents_idle(now))
         assert status.apps["web"].relations["db"][0].related_app == "db"
         assert status.apps["web"].units["web/0"].leader
+        assert status.storage.storage["cache/0"].attachments.units["web/0"].machine == "0"
+        assert status.storage.filesystems["0/0"].pool == "rootfs"
 
         juju.config("web", {"title": "Second", "workers": 4})
         juju.add_unit("web", to="0")
@@ -67,6 +77,8 @@ def test_deploy_configure_integrate_and_remove(juju_on_path, controller, charm):
         juju.config("web", reset=["title", "workers"])
         assert juju.config("web") == {"workers": 1}
         assert juju.config("web", app_config=True) == {"trust": False}
+        juju.trust("web")
+        assert juju.config("web", app_config=True) == {"trust": True}
         with pytest.raises(jubilant.CLIError) as refused:
             juju.config("web", {"workers": "several"})
         assert "takes a whole number" in refused.value.stderr

@@ -148,17 +148,21 @@ def test_a_charm_on_ops_reads_and_writes_it_all(model, charm, tmp_path):
     subprocess.run(pack, check=True)
     answer = "relation-set from=unit; relation-set --app from=app"
     model.run("deploy", charm("db", hooks={"*-created": answer}, provides={"db": "sql"}))
-    model.run("deploy", tmp_path / "witness.charm", "--config", f"report={tmp_path}/report")
+    model.run(
+        "deploy", tmp_path / "witness.charm", "--trust", "--config", f"report={tmp_path}/report"
+    )
     model.run("integrate", "witness", "db")
     model.wait()
     assert json.loads((tmp_path / "report").read_text()) == {
         "address": model.instance("witness/0")["address"],
         "app-status": "leading",
+        "cloud": "dev",
         "installs": 1,
         "peers": {"shared": "\U0001f600\nno"},
         "planned": 1,
         "ports": [8080],
         "remote": [["db", "app"], ["db/0", "unit"]],
+        "storage": ["data/0"],
     }
     model.run("remove-application", "db", "--no-prompt")
     model.wait()

@@ -4,6 +4,9 @@ description: Writes a report after each hook.
 requires:
   db:
     interface: sql
+storage:
+  data:
+    type: filesystem
 peers:
   ring:
     interface: ring

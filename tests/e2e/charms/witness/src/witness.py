@@ -11,12 +11,16 @@ class Witness(ops.CharmBase):
         super().__init__(framework)
         self.stored.set_default(installs=0)
         framework.observe(self.on.install, self.install)
+        framework.observe(self.on["data"].storage_attached, self.store)
         framework.observe(self.on.leader_elected, self.lead)
         framework.observe(self.on.collect_unit_status, self.report)
 
     def install(self, _: ops.EventBase) -> None:
         self.stored.installs += 1
         self.unit.set_ports(8080)
+
+    def store(self, event: ops.StorageAttachedEvent) -> None:
+        (event.storage.location / "id").write_text(event.storage.full_id)
 
     def lead(self, _: ops.EventBase) -> None:
         [ring] = self.model.relations["ring"]
@@ -33,11 +37,13 @@ class Witness(ops.CharmBase):
         report = {
             "address": str(binding.network.bind_address),
             "app-status": self.app.status.message if self.unit.is_leader() else None,
+            "cloud": self.model.get_cloud_spec().type,
             "installs": self.stored.installs,
             "peers": dict(ring.data[self.app]) if ring else None,
             "planned": self.app.planned_units(),
             "ports": [port.port for port in self.unit.opened_ports()],
             "remote": remote,
+            "storage": [(it.location / "id").read_text() for it in self.model.storages["data"]],
         }
         Path(str(self.config["report"])).write_text(json.dumps(report))
         event.add_status(ops.ActiveStatus())
