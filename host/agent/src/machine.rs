@@ -15,6 +15,7 @@ use coven_model::{
     agent::Request,
     boot::{ENROLMENT_PATH, Enrolment},
     log::Level,
+    proxy::Proxies,
 };
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -91,6 +92,7 @@ async fn serve(layout: Layout, enrolment: Enrolment) -> Result<ExitCode> {
     let (id, logs) = (enrolment.machine, Arc::new(Logs::new(enrolment.machine)));
     logs.say(Level::Info, format!("coven-agent {VERSION} started on machine {id}"));
     disk::link_all(&layout.machine_tools(id), ["jujud"], &layout.binary)?;
+    crate::guest::prepare(&layout, id)?;
     let machine = Arc::new(Machine {
         id,
         boot: boot_mark(&layout).await?,
@@ -135,6 +137,7 @@ impl Machine {
         }
         self.logs.say(Level::Info, "the machine has been removed, so the agent uninstalls itself");
         self.authorize(&[]);
+        self.use_proxies(&Proxies::default()).await;
         let (layout, id) = (self.layout.clone(), self.id);
         disk::run(move || uninstall::run(&layout, id)).await
     }
@@ -143,11 +146,15 @@ impl Machine {
     async fn tend(self: &Arc<Self>, units: &mut JoinSet<UnitName>) -> Result<()> {
         let mut rested = self.rested.subscribe();
         let mut keys = None;
+        let mut proxies = None;
         loop {
             let shown = self.link.view(0).await;
             let view = &shown.view;
             if keys.as_ref() != Some(&view.model.ssh_keys) {
                 self.authorize(keys.insert(view.model.ssh_keys.clone()));
+            }
+            if proxies.as_ref() != Some(&view.model.proxies) {
+                self.use_proxies(proxies.insert(view.model.proxies.clone())).await;
             }
             for name in view.units.keys().chain(&view.evicted) {
                 if !self.rested.borrow().contains_key(name) {
@@ -171,6 +178,12 @@ impl Machine {
                     });
                 }
             }
+        }
+    }
+
+    async fn use_proxies(&self, proxies: &Proxies) {
+        if let Err(error) = crate::proxies::keep(&self.layout, proxies).await {
+            self.logs.say(Level::Error, format!("{error:#}"));
         }
     }
 

@@ -2,11 +2,13 @@
 
 mod disk;
 mod facts;
+mod guest;
 mod hook;
 mod layout;
 mod link;
 mod logs;
 mod machine;
+mod proxies;
 mod reboot;
 mod relay;
 mod ssh_keys;

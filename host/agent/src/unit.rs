@@ -204,6 +204,7 @@ impl Unit {
                 let wait = match (retry_at, record.seen.failure()) {
                     (Some(time), _) => until(time).unwrap_or_default(),
                     (None, Some(_)) => Duration::MAX,
+                    (None, None) if !view.is_in_service() => Duration::MAX,
                     (None, None) => self.until_update_status(&shown),
                 };
                 self.rest(&shown, wait).await;

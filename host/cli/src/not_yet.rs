@@ -13,17 +13,17 @@ const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
     add-space add-storage add-user attach-resource attach-storage bind \
     cancel-task change-user-password charm-resources consume \
     create-backup create-storage-pool dashboard debug-code debug-hooks \
-    default-credential default-region detach-storage diff-bundle disable-command disable-user \
+    detach-storage diff-bundle disable-command disable-user \
     download download-backup enable-command enable-ha enable-user exec export-bundle find \
     find-offers grant grant-cloud grant-secret import-ssh-key info login logout \
     migrate offer offers operations refresh register \
     remove-offer remove-saas remove-secret remove-storage remove-user resources \
     resume-relation revoke revoke-cloud revoke-secret run scale-application secrets \
-    set-application-base show-action show-application \
-    show-offer show-operation show-secret show-storage show-task show-unit show-user spaces \
+    set-application-base show-action \
+    show-offer show-operation show-secret show-storage show-task show-user spaces \
     storage storage-pools subnets suspend-relation trust unregister \
     update-secret upgrade-controller upgrade-machine upgrade-model users \
-    wait-for whoami";
+    whoami";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";
 
@@ -35,8 +35,8 @@ const FLAGS: &[(&str, &str)] = &[
     (
         "bootstrap",
         "--agent-version --auto-upgrade \
-         --bootstrap-image --build-agent --clouds --constraints --controller-charm-channel \
-         --controller-charm-path --force --keep-broken --metadata-source --regions \
+         --bootstrap-image --build-agent --clouds --controller-charm-channel \
+         --controller-charm-path --keep-broken --metadata-source --regions \
          --storage-pool",
     ),
     ("config", "--color --no-color"),
@@ -51,9 +51,8 @@ const FLAGS: &[(&str, &str)] = &[
     ("integrate", "--via"),
     ("model-config", "--color --no-color --ignore-read-only-fields"),
     ("models", "--all --exact-time --user"),
-    ("remove-application", "--dry-run"),
-    ("remove-machine", "--dry-run --keep-instance"),
-    ("remove-unit", "--dry-run --num-units"),
+    ("remove-machine", "--keep-instance"),
+    ("remove-unit", "--num-units"),
     ("show-controller", "--show-password"),
     ("scp", "--container --proxy"),
     ("status", "--retry-count --retry-delay --storage"),

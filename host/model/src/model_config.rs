@@ -8,6 +8,7 @@ use crate::{
     Base, Refusal, SignedDuration,
     config::{self, OptionSpec, OptionType, Settings, Value},
     log::Levels,
+    proxy::{self, Proxies, ProxySet},
     text,
 };
 
@@ -22,6 +23,8 @@ enum Kind {
     Base,
     Levels,
     Url,
+    Proxy,
+    Hosts,
     Certificates,
 }
 
@@ -43,6 +46,10 @@ macro_rules! keys {
 keys! {
     AGENT_TIMEOUT = "agent-timeout", Kind::Duration(1000), "10m",
         "How long a running instance may go without its agent before that is a problem";
+    APT_FTP_PROXY = "apt-ftp-proxy", Kind::Proxy, "", "The proxy that apt uses for FTP";
+    APT_HTTP_PROXY = "apt-http-proxy", Kind::Proxy, "", "The proxy that apt uses for HTTP";
+    APT_HTTPS_PROXY = "apt-https-proxy", Kind::Proxy, "", "The proxy that apt uses for HTTPS";
+    APT_NO_PROXY = "apt-no-proxy", Kind::Hosts, "", "The hosts that apt reaches without a proxy";
     APT_MIRROR = "apt-mirror", Kind::Url, "", "The apt mirror that new machines use";
     RETRY_HOOKS = "automatically-retry-hooks", Kind::Flag, "true",
         "Whether a failed hook is run again without `resolved`";
@@ -53,10 +60,23 @@ keys! {
     DEFAULT_BASE = "default-base", Kind::Base, "", "The base to use where none is given";
     HOOK_TIMEOUT = "hook-timeout", Kind::Duration(1000), "30m",
         "How long a hook may run before that is a problem; it is never stopped";
+    FTP_PROXY = "ftp-proxy", Kind::Proxy, "", "ftp_proxy, for all that a hook runs";
+    HTTP_PROXY = "http-proxy", Kind::Proxy, "", "http_proxy, for all that a hook runs";
+    HTTPS_PROXY = "https-proxy", Kind::Proxy, "", "https_proxy, for all that a hook runs";
+    NO_PROXY = "no-proxy", Kind::Hosts, "127.0.0.1,localhost,::1",
+        "no_proxy, for all that a hook runs";
+    CHARM_FTP_PROXY = "juju-ftp-proxy", Kind::Proxy, "", "The FTP proxy that charms are offered";
+    CHARM_HTTP_PROXY = "juju-http-proxy", Kind::Proxy, "", "The HTTP proxy that charms are offered";
+    CHARM_HTTPS_PROXY = "juju-https-proxy", Kind::Proxy, "",
+        "The HTTPS proxy that charms are offered";
+    CHARM_NO_PROXY = "juju-no-proxy", Kind::Hosts, "127.0.0.1,localhost,::1",
+        "The hosts that charms should reach without a proxy";
     LEASE = "leadership-lease", Kind::Duration(4000), "1m",
         "How long a leader's agent may be silent before another unit takes over";
     LOGGING = "logging-config", Kind::Levels, "<root>=INFO",
         "The least level to keep in the log, for each module";
+    SNAP_HTTP_PROXY = "snap-http-proxy", Kind::Proxy, "", "The proxy that snapd uses for HTTP";
+    SNAP_HTTPS_PROXY = "snap-https-proxy", Kind::Proxy, "", "The proxy that snapd uses for HTTPS";
     SNAP_PROXY = "snap-store-proxy-url", Kind::Url, "", "The snap store proxy that new machines use";
     UPDATE_STATUS = "update-status-hook-interval", Kind::Duration(1000), "5m",
         "How often the update-status hook runs";
@@ -69,6 +89,8 @@ impl Key {
             Kind::Flag => return OptionType::Boolean.parse(self.name, text),
             Kind::Base | Kind::Url | Kind::Certificates if text.is_empty() => Ok(()),
             Kind::Base => text.parse::<Base>().map(drop),
+            Kind::Proxy => proxy::check_proxy(text),
+            Kind::Hosts => proxy::check_bypass(text),
             Kind::Levels => text.parse::<Levels>().map(drop),
             Kind::Duration(least) => text::duration(text).and_then(|given| {
                 let least = SignedDuration::from_millis(least);
@@ -242,6 +264,23 @@ impl ModelConfig {
 
     pub fn apt_mirror(&self) -> Option<&str> {
         self.optional(&APT_MIRROR)
+    }
+
+    pub fn proxies(&self) -> Proxies {
+        let text = |key: &Key| self.text(key).to_owned();
+        let set = |[http, https, ftp, bypass]: [&Key; 4]| ProxySet {
+            http: text(http),
+            https: text(https),
+            ftp: text(ftp),
+            bypass: text(bypass),
+        };
+        let (http, https) = (text(&SNAP_HTTP_PROXY), text(&SNAP_HTTPS_PROXY));
+        Proxies {
+            general: set([&HTTP_PROXY, &HTTPS_PROXY, &FTP_PROXY, &NO_PROXY]),
+            charm: set([&CHARM_HTTP_PROXY, &CHARM_HTTPS_PROXY, &CHARM_FTP_PROXY, &CHARM_NO_PROXY]),
+            apt: set([&APT_HTTP_PROXY, &APT_HTTPS_PROXY, &APT_FTP_PROXY, &APT_NO_PROXY]),
+            snap: ProxySet { http, https, ..ProxySet::default() },
+        }
     }
 
     pub fn snap_proxy(&self) -> Option<&str> {

@@ -1,7 +1,8 @@
 //! How things leave a model.
 //!
 //! Removal marks a record as dying. The record goes once nothing depends on it, and its going may
-//! release the next: a unit frees its relations, its application and its machine.
+//! release the next: a unit frees its relations, its application and its machine. A principal
+//! takes its subordinates with it, and outlasts them.
 
 use crate::{
     AppName, MachineId, Model, RelationId, UnitName,
@@ -38,6 +39,9 @@ impl Model {
     pub(crate) fn remove_relation(&mut self, id: RelationId, force: bool) {
         let Some(relation) = self.relations.get_mut(&id) else { return };
         relation.life = Life::Dying;
+        for unit in self.stranded_by(id) {
+            self.remove_unit(&unit, false);
+        }
         self.release_relation(id, force);
     }
 
@@ -68,6 +72,10 @@ impl Model {
     }
 
     pub(crate) fn remove_unit(&mut self, name: &UnitName, force: bool) {
+        let subordinates = self.subordinates_of(name).map(|(subordinate, _)| subordinate.clone());
+        for subordinate in subordinates.collect::<Vec<_>>() {
+            self.remove_unit(&subordinate, force);
+        }
         let Some(unit) = self.units.get_mut(name) else { return };
         unit.life = Life::Dying;
         match self.machines.get_mut(&unit.machine).filter(|machine| machine.agent.is_some()) {

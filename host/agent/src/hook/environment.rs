@@ -13,18 +13,13 @@ use crate::tools::{CONTEXT_VARIABLE, Context, SOCKET_VARIABLE};
 const DEFAULT_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Some libraries tell an empty variable from an unset one.
-const CONSTANTS: [(&str, &str); 15] = [
+const CONSTANTS: [(&str, &str); 10] = [
     ("APT_LISTCHANGES_FRONTEND", "none"),
     ("CLOUD_API_VERSION", ""),
     ("DEBIAN_FRONTEND", "noninteractive"),
     ("JUJU_AGENT_SOCKET_NETWORK", "unix"),
-    ("JUJU_CHARM_FTP_PROXY", ""),
-    ("JUJU_CHARM_HTTPS_PROXY", ""),
-    ("JUJU_CHARM_HTTP_PROXY", ""),
-    ("JUJU_CHARM_NO_PROXY", ""),
     ("JUJU_METER_INFO", ""),
     ("JUJU_METER_STATUS", ""),
-    ("JUJU_PRINCIPAL_UNIT", ""),
     ("JUJU_SLA", "unsupported"),
     ("JUJU_VERSION", JUJU_VERSION),
     ("LANG", "C.UTF-8"),
@@ -45,6 +40,7 @@ pub fn of(context: &Context) -> Vec<(&'static str, OsString)> {
         ("JUJU_MACHINE_ID", machine.id.to_string()),
         ("JUJU_MODEL_NAME", shown.view.model.name.to_string()),
         ("JUJU_MODEL_UUID", shown.view.model.uuid.to_string()),
+        ("JUJU_PRINCIPAL_UNIT", context.view.principal.iter().map(ToString::to_string).collect()),
         ("JUJU_UNIT_NAME", unit.to_string()),
     ];
     if let Some(hook) = hook {
@@ -74,6 +70,10 @@ pub fn of(context: &Context) -> Vec<(&'static str, OsString)> {
         (SOCKET_VARIABLE, layout.socket().into()),
     ];
     all.extend(layout.guest_root().map(|root| ("COVEN_ROOT", root.into())));
+    all.extend(
+        crate::guest::python_path(layout, machine.id).map(|path| ("PYTHONPATH", path.into())),
+    );
+    all.extend(shown.view.model.proxies.hook_variables().map(|(name, value)| (name, value.into())));
     all.extend(CONSTANTS.map(|(name, value)| (name, value.into())));
     all.extend(texts.into_iter().map(|(name, value)| (name, value.into())));
     all

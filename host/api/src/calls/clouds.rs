@@ -7,7 +7,7 @@ use coven_model::{
     CloudName, CredentialName, ModelName, Secret,
     cloud::{Cloud, Credential},
     manifest::Manifest,
-    registry::Layers,
+    registry::{Layers, Preferred},
 };
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,7 @@ super::calls! { Call:
     "list-credentials" ListCredentials => Vec<CredentialSummary>;
     "save-credentials" SaveCredentials => Warnings;
     "remove-credential" RemoveCredential => ();
+    "reset-preference" ResetPreference => ();
     "show-model-defaults" ShowModelDefaults => BTreeMap<String, Layers>;
     "set-model-defaults" SetModelDefaults => ();
 }
@@ -135,6 +136,13 @@ pub struct SaveCredentials {
     pub region: Option<String>,
     /// Whatever the cloud says of them.
     pub force: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ResetPreference {
+    pub cloud: CloudName,
+    pub what: Preferred,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -18,6 +18,7 @@ super::calls! { ModelCall:
     "show-settings" ShowSettings => ModelSettings;
     "show-application" ShowApplication => ApplicationDetails;
     "list-subnets" ListSubnets => coven_model::spaces::Subnets;
+    "show-removal" ShowRemoval => Removal;
     "read-log" ReadLog => LogPage;
 
     "deploy" Deploy => Deployed;

@@ -11,6 +11,7 @@ use coven_model::{
     CloudName, CloudType, CredentialName, Refusal,
     cloud::{Cloud, Credential},
     manifest::Manifest,
+    registry::Preferred,
     text,
 };
 
@@ -179,6 +180,17 @@ pub fn save_credentials(set: CredentialSet) -> Result<(), Refusal> {
     }
     section.default_credential = set.preference.credential.or(section.default_credential.take());
     section.default_region = set.preference.region.or(section.default_region.take());
+    write_credentials(&lock, all)
+}
+
+pub fn reset_preference(cloud: &CloudName, what: Preferred) -> Result<(), Refusal> {
+    let lock = Lock::take()?;
+    let mut all = stored_credentials()?;
+    let section = all.entry(cloud.clone()).or_default();
+    match what {
+        Preferred::Credential => section.default_credential = None,
+        Preferred::Region => section.default_region = None,
+    }
     write_credentials(&lock, all)
 }
 

@@ -1,5 +1,5 @@
 use clap::Args;
-use coven_api::calls::{self, RemoveApplications};
+use coven_api::calls::{self, RemoveApplications, ShowRemoval};
 use coven_model::{AppName, EndpointName, Refusal, spaces::Space, text};
 use ipnet::IpNet;
 
@@ -17,6 +17,9 @@ pub struct RemoveApplication {
     /// The applications
     #[arg(required = true)]
     applications: Vec<AppName>,
+    /// Only print what would be removed
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     force: Force,
     #[command(flatten)]
@@ -31,15 +34,18 @@ impl RemoveApplication {
     pub async fn run(self) -> Result {
         let model = self.model.open().await?;
         let names = text::list(&self.applications);
-        self.confirm.at_terminal(&format!(
-            "This removes {names} from model \"{}\", with any machine that is left empty.",
-            model.summary.name
-        ))?;
         let request = RemoveApplications {
             applications: self.applications,
             force: self.force.force,
             storage: self.storage.chosen(),
         };
+        if self.dry_run {
+            return super::dry_run::show(&model, ShowRemoval::Applications(request)).await;
+        }
+        self.confirm.at_terminal(&format!(
+            "This removes {names} from model \"{}\", with any machine that is left empty.",
+            model.summary.name
+        ))?;
         model.call(&request).await?;
         request
             .applications

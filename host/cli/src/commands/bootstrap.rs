@@ -13,7 +13,8 @@ use coven_api::{
 use coven_controller::{Initialised, Setup};
 use coven_model::{
     Arch, Base, ControllerName, ControllerUuid, CredentialName, ModelName, ModelUuid, Refusal,
-    UserName, address, commands::SshKey, model_config, placement::Placement,
+    UserName, address, commands::SshKey, constraints::Constraints, model_config,
+    placement::Placement,
 };
 use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
@@ -66,6 +67,12 @@ pub struct Bootstrap {
     /// A default for every model, as KEY=VALUE or a YAML file. May be repeated
     #[arg(long, visible_alias = "config", value_name = "KEY=VALUE|FILE")]
     model_default: Vec<String>,
+    /// What the controller's machine, and those of the first model, must offer
+    #[arg(long)]
+    constraints: Vec<String>,
+    /// In Juju it allows an unsupported base, and coven allows any
+    #[arg(long, hide = true)]
+    force: bool,
     /// Keep the current controller
     #[arg(long)]
     no_switch: bool,
@@ -97,7 +104,7 @@ struct Machine {
 
 impl Machine {
     /// None for a controller that runs here.
-    fn wanted(&self, here: bool) -> Result<Option<Wanted>> {
+    fn wanted(&self, here: bool, general: &Constraints) -> Result<Option<Wanted>> {
         let mut constraints = arguments::constraints(&self.bootstrap_constraints)?;
         let Self { bootstrap_base: base, to: placement, bootstrap_timeout: timeout, .. } = self;
         if here
@@ -118,6 +125,9 @@ impl Machine {
         if let Some(Placement::Container { .. }) = placement {
             let message = "a controller cannot be bootstrapped into a container on a machine";
             return Err(Error::usage(message, "give zone=NAME or a host"));
+        }
+        if !here {
+            constraints = constraints.over(general);
         }
         let arch = constraints.hardware().arch.unwrap_or(Arch::NATIVE);
         binaries::find("coven", arch)?;
@@ -142,10 +152,16 @@ fn listen_address(text: &str) -> Result<SocketAddr, Refusal> {
 
 impl Bootstrap {
     pub async fn run(self) -> Result {
-        let wanted = self.machine.wanted(self.here || self.cloud.cloud.as_str() == DEV)?;
+        let constraints = arguments::constraints(&self.constraints)?;
+        let here = self.here || self.cloud.cloud.as_str() == DEV;
+        if here && self.add_model.is_none() && !constraints.is_empty() {
+            ui::warn("--constraints has no machine to apply to: give it to `coven add-model`");
+        }
+        let wanted = self.machine.wanted(here, &constraints)?;
         let vetted = self.vetting.read()?;
         let place = local::resolve(&self.cloud, self.credential.as_ref())?;
         vetted.permit(place.plugin)?;
+        place.plugin.manifest.check_constraints(&constraints)?;
         let setup = self.setup(&place, wanted.as_ref(), vetted)?;
         let on_loopback = setup.listen.ip().is_loopback() && setup.advertise.is_empty();
         if Controllers::load()?.controllers.contains_key(&setup.name) {
@@ -169,7 +185,7 @@ impl Bootstrap {
             region: None,
             credential: None,
             config: Default::default(),
-            constraints: Default::default(),
+            constraints,
         };
         add_model::add(&controller, &model, !self.no_switch).await
     }

@@ -19,9 +19,11 @@ mod controller_config;
 mod controllers;
 mod credentials;
 mod debug_log;
+mod defaults;
 mod deploy;
 mod destroy_controller;
 mod destroy_model;
+mod dry_run;
 mod kill_controller;
 mod model_defaults;
 mod models;
@@ -31,8 +33,10 @@ mod relays;
 mod remove_machine;
 mod retry_provisioning;
 mod servers;
+mod show_application;
 mod show_machines;
 mod show_status_log;
+mod show_unit;
 mod spaces;
 mod ssh;
 mod ssh_keys;
@@ -43,6 +47,7 @@ mod trust;
 mod units;
 mod version;
 mod wait;
+mod wait_for;
 mod why;
 
 use std::pin::Pin;
@@ -103,6 +108,8 @@ commands! {
     trust::Trust,
     relations::Integrate,
     relations::RemoveRelation,
+    show_application::ShowApplication,
+    show_unit::ShowUnit,
     units::AddUnit,
     units::RemoveUnit,
     units::Resolved,
@@ -136,6 +143,7 @@ commands! {
     // Watching
     status::Status,
     wait::Wait,
+    wait_for::WaitFor,
     why::Why,
     show_status_log::ShowStatusLog,
     debug_log::DebugLog,
@@ -156,6 +164,8 @@ commands! {
     add_credential::UpdateCredential,
     add_credential::SetCredential,
     add_credential::RemoveCredential,
+    defaults::DefaultCredential,
+    defaults::DefaultRegion,
     add_relay::AddRelay,
     relays::Relays,
     relays::RemoveRelay,

@@ -1,5 +1,5 @@
 use clap::Args;
-use coven_api::calls::RemoveMachines;
+use coven_api::calls::{RemoveMachines, ShowRemoval};
 use coven_model::{MachineId, text};
 
 use crate::{
@@ -16,6 +16,9 @@ pub struct RemoveMachine {
     /// The machines' numbers
     #[arg(required = true)]
     machines: Vec<MachineId>,
+    /// Only print what would be removed
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     force: Force,
     #[command(flatten)]
@@ -27,12 +30,15 @@ pub struct RemoveMachine {
 impl RemoveMachine {
     pub async fn run(self) -> Result {
         let model = self.model.open().await?;
+        let request = RemoveMachines { machines: self.machines, force: self.force.force };
+        if self.dry_run {
+            return super::dry_run::show(&model, ShowRemoval::Machines(request)).await;
+        }
         self.confirm.at_terminal(&format!(
             "This removes machine {} from model \"{}\", with all that is on it.",
-            text::list(&self.machines),
+            text::list(&request.machines),
             model.summary.name
         ))?;
-        let request = RemoveMachines { machines: self.machines, force: self.force.force };
         model.call(&request).await?;
         request.machines.iter().for_each(|id| ui::note(format!("removing machine {id}")));
         Ok(())

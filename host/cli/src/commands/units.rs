@@ -1,5 +1,5 @@
 use clap::Args;
-use coven_api::calls::{AddUnits, RemoveUnits, Resolve, UnitRef};
+use coven_api::calls::{AddUnits, RemoveUnits, Resolve, ShowRemoval, UnitRef};
 use coven_model::{AppName, placement::Placement, text};
 
 use crate::{
@@ -41,6 +41,9 @@ pub struct RemoveUnit {
     /// The units, such as web/1 or web/leader
     #[arg(required = true)]
     units: Vec<UnitRef>,
+    /// Only print what would be removed
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     force: Force,
     #[command(flatten)]
@@ -54,18 +57,20 @@ pub struct RemoveUnit {
 impl RemoveUnit {
     pub async fn run(self) -> Result {
         let model = self.model.open().await?;
+        let request = RemoveUnits {
+            units: self.units,
+            force: self.force.force,
+            storage: self.storage.chosen(),
+        };
+        if self.dry_run {
+            return super::dry_run::show(&model, ShowRemoval::Units(request)).await;
+        }
         self.confirm.at_terminal(&format!(
             "This removes {} from model \"{}\", with any machine that is left empty.",
-            text::list(&self.units),
+            text::list(&request.units),
             model.summary.name
         ))?;
-        let gone = model
-            .call(&RemoveUnits {
-                units: self.units,
-                force: self.force.force,
-                storage: self.storage.chosen(),
-            })
-            .await?;
+        let gone = model.call(&request).await?;
         gone.iter().for_each(|unit| ui::note(format!("removing unit {unit}")));
         Ok(())
     }

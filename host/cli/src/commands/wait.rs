@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The pause between looks grows with the time spent, between these.
-const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
+pub(super) const PAUSES: (Duration, Duration) = (Duration::from_millis(50), Duration::from_secs(1));
 
 /// Wait until a model has settled
 ///

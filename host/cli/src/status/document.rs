@@ -1,12 +1,17 @@
 //! Status in the shape of Juju's JSON and YAML, which scripts parse. An empty value is left out.
 
-use std::{collections::BTreeMap, fmt::Display, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    net::IpAddr,
+};
 
 use coven_model::{
     AppName, Base, CloudName, ControllerName, EndpointName, JUJU_VERSION, MachineId, ModelName,
     UnitName,
     charm::Scope,
     charmhub::Channel,
+    constraints::{Constraint, Constraints},
     ports::PortRange,
     state::{Interface, Life},
     status::{AppStatus, Condition, MachineStatus, Problem, Status, UnitStatus, Unsettled},
@@ -125,12 +130,34 @@ struct Application<'a> {
     application_status: State,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     relations: Relations<'a>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    subordinate_to: &'a BTreeSet<AppName>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     units: BTreeMap<&'a UnitName, Unit<'a>>,
     #[serde(skip_serializing_if = "str::is_empty")]
     version: &'a str,
     endpoint_bindings: BTreeMap<&'a str, &'static str>,
 }
+
+/// What `show-application` prints.
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct About<'a> {
+    charm: &'a AppName,
+    base: &'a Base,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    channel: Option<&'a Channel>,
+    constraints: BTreeMap<&'static str, &'a Constraint>,
+    principal: bool,
+    exposed: bool,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    exposed_endpoints: BTreeMap<&'a str, Exposed>,
+    remote: bool,
+    life: Life,
+    endpoint_bindings: BTreeMap<&'a str, &'static str>,
+}
+
+type Subordinates<'a> = BTreeMap<&'a UnitName, Vec<(&'a UnitName, &'a UnitStatus)>>;
 
 type Relations<'a> = BTreeMap<&'a EndpointName, Vec<Related<'a>>>;
 
@@ -149,11 +176,14 @@ struct Unit<'a> {
     juju_status: State,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     leader: bool,
-    machine: MachineId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    machine: Option<MachineId>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     open_ports: &'a [PortRange],
     #[serde(skip_serializing_if = "Option::is_none")]
     public_address: Option<IpAddr>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    subordinates: BTreeMap<&'a UnitName, Unit<'a>>,
 }
 
 pub fn whole(status: &Status, clock: Clock) -> Whole<'_> {
@@ -161,8 +191,10 @@ pub fn whole(status: &Status, clock: Clock) -> Whole<'_> {
     let current = if model.life == Life::Alive { "available" } else { "destroying" };
     let condition = Condition { current, message: String::new(), since: model.created };
     let mut relations = relations(status);
-    let application =
-        |(name, app)| (name, application(app, relations.remove(name).unwrap_or_default(), clock));
+    let subordinates = status.subordinates();
+    let application = |(name, app)| {
+        (name, application(app, relations.remove(name).unwrap_or_default(), &subordinates, clock))
+    };
     Whole {
         model: Model {
             name: &model.name,
@@ -281,8 +313,38 @@ fn exposed_endpoints(app: &AppStatus) -> BTreeMap<&str, Exposed> {
     open.collect()
 }
 
-fn application<'a>(app: &'a AppStatus, relations: Relations<'a>, clock: Clock) -> Application<'a> {
-    let bindings = app.bindings.iter().map(EndpointName::as_str).chain([""]);
+fn bindings(app: &AppStatus) -> BTreeMap<&str, &'static str> {
+    let endpoints = app.bindings.iter().map(EndpointName::as_str).chain([""]);
+    endpoints.map(|endpoint| (endpoint, SPACE)).collect()
+}
+
+pub fn about<'a>(app: &'a AppStatus, constraints: &'a Constraints) -> About<'a> {
+    About {
+        charm: &app.charm.name,
+        base: &app.base,
+        channel: app.channel.as_ref(),
+        constraints: constraints.iter().collect(),
+        principal: !app.subordinate,
+        exposed: app.exposed,
+        exposed_endpoints: exposed_endpoints(app),
+        remote: false,
+        life: app.life,
+        endpoint_bindings: bindings(app),
+    }
+}
+
+fn application<'a>(
+    app: &'a AppStatus,
+    relations: Relations<'a>,
+    subordinates: &Subordinates<'a>,
+    clock: Clock,
+) -> Application<'a> {
+    let principals = app.units.iter().filter(|(_, row)| row.principal.is_none());
+    let units = principals.map(|(name, row)| {
+        let under = subordinates.get(name).into_iter().flatten();
+        let subordinates = under.map(|&(name, row)| (name, unit(row, clock))).collect();
+        (name, Unit { subordinates, ..unit(row, clock) })
+    });
     Application {
         charm: if app.charm.in_store { app.charm.name.to_string() } else { app.charm.to_string() },
         base: release(&app.base),
@@ -295,9 +357,10 @@ fn application<'a>(app: &'a AppStatus, relations: Relations<'a>, clock: Clock) -
         life: unless_alive(app.life),
         application_status: state(&app.status, clock),
         relations,
-        units: app.units.iter().map(|(name, row)| (name, unit(row, clock))).collect(),
+        subordinate_to: &app.subordinate_to,
+        units: units.collect(),
         version: &app.version,
-        endpoint_bindings: bindings.map(|endpoint| (endpoint, SPACE)).collect(),
+        endpoint_bindings: bindings(app),
     }
 }
 
@@ -306,8 +369,9 @@ fn unit(unit: &UnitStatus, clock: Clock) -> Unit<'_> {
         workload_status: State { life: unless_alive(unit.life), ..state(&unit.workload, clock) },
         juju_status: State { version: Some(JUJU_VERSION), ..state(&unit.agent, clock) },
         leader: unit.leader,
-        machine: unit.machine,
+        machine: unit.principal.is_none().then_some(unit.machine),
         open_ports: &unit.ports,
         public_address: unit.address,
+        subordinates: BTreeMap::new(),
     }
 }

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use console::Style;
 use coven_model::{
-    JUJU_VERSION,
+    JUJU_VERSION, UnitName,
     charm::Scope,
     ports::{PortRange, Protocol},
     state::{Event, Life, Side},
@@ -118,12 +118,18 @@ fn applications(status: &Status) -> Option<String> {
 }
 
 fn units(status: &Status) -> Option<String> {
-    let rows = status.units().map(|(name, unit)| {
+    let subordinates = status.subordinates();
+    let principals = status.units().filter(|(_, unit)| unit.principal.is_none());
+    let nested = principals.flat_map(|(name, unit)| {
+        [(name, unit)].into_iter().chain(subordinates.get(name).into_iter().flatten().copied())
+    });
+    let rows = nested.map(|(name, unit): (&UnitName, &UnitStatus)| {
+        let indent = if unit.principal.is_some() { "  " } else { "" };
         [
-            format!("{name}{}", if unit.leader { "*" } else { "" }).into(),
+            format!("{indent}{name}{}", if unit.leader { "*" } else { "" }).into(),
             state(unit.workload.current),
             state(unit.agent.current),
-            unit.machine.into(),
+            optional(unit.principal.is_none().then_some(unit.machine)),
             optional(unit.address),
             ports(&unit.ports).into(),
             unit_message(unit).into(),

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.call(list).call(save).call(remove).model_call(set)
+    routes.call(list).call(save).call(remove).call(reset_preference).model_call(set)
 }
 
 async fn list(caller: Caller, call: ListCredentials) -> Result<Vec<CredentialSummary>, Refusal> {
@@ -134,6 +134,15 @@ async fn try_out(
 async fn remove(caller: Caller, call: RemoveCredential) -> Result<(), Refusal> {
     let id = CredentialId { cloud: call.cloud, owner: caller.user.clone(), name: call.name };
     caller.change(move |registry| registry.remove_credential(&id)).await
+}
+
+async fn reset_preference(caller: Caller, call: ResetPreference) -> Result<(), Refusal> {
+    let user = caller.user.clone();
+    let reset = move |registry: &mut Registry| {
+        registry.reset_preference(call.cloud, user, call.what);
+        Ok(())
+    };
+    caller.change(reset).await
 }
 
 async fn set(request: ModelCaller, call: SetCredential) -> Result<Warnings, Refusal> {

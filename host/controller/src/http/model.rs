@@ -18,7 +18,9 @@ pub fn routes(routes: Routes) -> Routes {
         .model_call(|request, _: ListSubnets| {
             derive(request, |inputs| Ok(coven_model::spaces::subnets(inputs.model)))
         })
+        .model_call(show_removal)
         .model_call(read_log)
+        .model_call(|request, call: ShowUnits| derive(request, move |at| call.answer(at.model)))
         .model_call(|request, call: ShowStatus| derive(request, |inputs| call.answer(inputs)))
         .model_call(|request, call: Why| derive(request, |inputs| call.answer(inputs)))
         .model_call(|request, call: StatusLog| derive(request, |inputs| call.answer(inputs)))
@@ -91,6 +93,13 @@ async fn show_application(
         trust: app.trust,
         constraints: app.constraints.clone(),
     })
+}
+
+async fn show_removal(request: ModelCaller, call: ShowRemoval) -> Result<Removal, Refusal> {
+    let model = request.live.state.read();
+    let manifest = request.caller.controller.manifest_for(&model.info.cloud)?;
+    let now = Timestamp::now();
+    blocking(move || call.answer(&model, Context { now, manifest: &manifest })).await
 }
 
 async fn read_log(request: ModelCaller, call: ReadLog) -> Result<LogPage, Refusal> {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::{Answer, Goal, GoalState, Request};
 use crate::{
-    AppName, MachineId, Model, Refusal, RelationId, Timestamp, UnitName,
+    MachineId, Model, Refusal, RelationId, Timestamp, UnitName,
+    charm::Scope,
     state::{Life, Unit, Workload, WorkloadState},
 };
 
@@ -37,7 +38,7 @@ impl Request {
             }
             Self::GoalState(unit) => {
                 model.own_unit(from, &unit)?;
-                return Ok(Answer::GoalState(model.goal_state(&unit.app)));
+                return Ok(Answer::GoalState(model.goal_state(&unit)));
             }
             Self::AppStatus(unit) => {
                 model.own_unit(from, &unit)?;
@@ -53,6 +54,12 @@ impl Request {
 }
 
 impl Unit {
+    fn goal(&self) -> Goal {
+        let Workload { state, since, .. } = self.reported();
+        let status = if self.life == Life::Dying { "dying".into() } else { state.to_string() };
+        Goal { status, since }
+    }
+
     /// Its workload's status, with any failed hook laid over it.
     fn reported(&self) -> Workload {
         match (self.unresolved_failure(), &self.workload) {
@@ -86,22 +93,21 @@ impl Model {
         if self.own_unit(from, name)?.life == Life::Alive {
             return Err(Refusal::forbidden(format!("unit \"{name}\" is not being removed")));
         }
+        if self.subordinates_of(name).next().is_some() {
+            return Err(Refusal::conflict(format!("unit \"{name}\" still has subordinates")));
+        }
         self.forget_unit(name);
         Ok(())
     }
 
-    fn goals<'a>(&'a self, app: &AppName) -> impl Iterator<Item = (&'a UnitName, Goal)> + use<'a> {
-        self.units_of(app).map(|(name, unit)| {
-            let Workload { state, since, .. } = unit.reported();
-            let status = if unit.life == Life::Dying { "dying".into() } else { state.to_string() };
-            (name, Goal { status, since })
-        })
-    }
-
-    fn goal_state(&self, app: &AppName) -> GoalState {
-        let units = self.goals(app).map(|(name, goal)| (name.clone(), goal)).collect();
+    fn goal_state(&self, asker: &UnitName) -> GoalState {
+        let app = &asker.app;
+        // As in Juju, a subordinate counts none of its application's other units.
+        let own = self.units_of(app).filter(|(name, u)| u.principal.is_none() || *name == asker);
+        let units = own.map(|(name, unit)| (name.clone(), unit.goal())).collect();
         let mut relations = BTreeMap::<_, BTreeMap<String, Goal>>::new();
-        for (_, relation, end) in self.relations_of(app).filter(|(_, r, _)| !r.is_peer()) {
+        let joined = self.relations_of(app).filter(|(id, r, _)| self.takes_part(asker, *id, r));
+        for (_, relation, end) in joined.filter(|(_, r, _)| !r.is_peer()) {
             let remote = &relation.far_end(app).app;
             let Some(since) = self.applications.get(remote).map(|app| app.created) else {
                 continue;
@@ -109,7 +115,8 @@ impl Model {
             let status = if relation.life == Life::Dying { "dying" } else { "joined" };
             let goals = relations.entry(end.endpoint.clone()).or_default();
             goals.insert(remote.to_string(), Goal { status: status.into(), since });
-            goals.extend(self.goals(remote).map(|(name, goal)| (name.to_string(), goal)));
+            let far = self.counterparts(asker, relation);
+            goals.extend(far.map(|(name, unit)| (name.to_string(), unit.goal())));
         }
         GoalState { units, relations }
     }
@@ -143,6 +150,10 @@ impl Model {
         }
         let missing = Refusal::not_found(format!("unit \"{of}\"'s settings in this relation"));
         let member = self.members.get(&(id, of)).ok_or(missing)?;
+        if relation.scope == Scope::Container && member.group.as_ref() != Some(self.group_of(unit))
+        {
+            return Err(Refusal::forbidden("permission denied"));
+        }
         Ok(Answer::Data(member.bag.data.clone()))
     }
 }

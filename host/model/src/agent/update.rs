@@ -3,6 +3,7 @@
 use super::{MAX_DATA, Update, Writes, join::address_data};
 use crate::{
     Model, Refusal, RelationId, Timestamp, UnitName,
+    charm::Scope,
     ports::OpenPorts,
     state::{
         Activity, Application, Bag, Data, Entity, Event, HookFailure, Life, Side, Workload,
@@ -81,7 +82,7 @@ impl Update {
                 Bag::apply(settings, &edits);
                 check_size(settings, "the leader's settings")?;
             }
-            Self::EnterScope(relation) => model.enter_scope(relation, name)?,
+            Self::EnterScope(relation) => model.enter_scope(relation, name, now)?,
             Self::LeaveScope(relation) => model.leave_scope(relation, name),
             Self::LetGoOfStorage(id) => model.let_go_of_storage(name, &id, now),
             Self::Resign => model.resign(name),
@@ -159,7 +160,12 @@ impl Model {
         Ok(event)
     }
 
-    fn enter_scope(&mut self, id: RelationId, name: &UnitName) -> Result<(), Refusal> {
+    fn enter_scope(
+        &mut self,
+        id: RelationId,
+        name: &UnitName,
+        now: Timestamp,
+    ) -> Result<(), Refusal> {
         let unit = self.unit(name)?;
         let Some(relation) = self.relations.get(&id) else { return Ok(()) };
         if relation.end(&name.app).is_none() {
@@ -167,13 +173,18 @@ impl Model {
                 "unit \"{name}\" has no part in relation {id}"
             )));
         }
-        if (relation.life, unit.life) == (Life::Alive, Life::Alive) {
+        if (relation.life, unit.life) == (Life::Alive, Life::Alive)
+            && self.takes_part(name, id, relation)
+        {
+            let group = (relation.scope == Scope::Container).then(|| self.group_of(name).clone());
             let addresses =
                 self.machine(unit.machine)?.facts().map(address_data).unwrap_or_default();
             let member = self.members.get_or_default((id, name.clone()));
             if !std::mem::replace(&mut member.in_scope, true) {
+                member.group = group;
                 member.bag.edit(&addresses);
             }
+            self.attach_subordinate(id, name, now)?;
         }
         Ok(())
     }

@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AppName, Digest, EndpointName, MachineId, Model, ModelName, ModelUuid, RelationId,
     SignedDuration, UnitName,
-    charm::CharmUrl,
+    charm::{CharmUrl, Scope},
     config::Value,
     ports::OpenPorts,
+    proxy::Proxies,
     state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Unit, Workload},
     storage::{Chore, StorageId, UnitStorage},
 };
@@ -46,6 +47,7 @@ pub struct ModelView {
     pub name: ModelName,
     pub update_status_interval: SignedDuration,
     pub retry_hooks: bool,
+    pub proxies: Proxies,
     /// A leader is replaced only after its agent has been disconnected for this long. So it may
     /// tell a charm that it leads until half this time after sending a ping that was answered.
     pub lease: SignedDuration,
@@ -59,6 +61,11 @@ pub struct UnitView {
     pub charm: CharmUrl,
     pub archive: Digest,
     pub bindings: BTreeSet<EndpointName>,
+    pub principal: Option<UnitName>,
+    /// A dying principal stays until it has none.
+    pub has_subordinates: bool,
+    /// Stands for the model's proxies.
+    pub proxies: Digest,
     /// Every option, with none where it is unset.
     pub config: BTreeMap<String, Option<Value>>,
     pub trust: bool,
@@ -79,11 +86,20 @@ pub struct UnitView {
     pub committed: u64,
 }
 
+impl UnitView {
+    /// Whether `update-status` runs when it is due.
+    pub fn is_in_service(&self) -> bool {
+        self.life == Life::Alive
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct RelationView {
     pub life: Life,
     pub endpoint: EndpointName,
+    /// Whether the unit only enters the relation, and runs no hook for it.
+    pub implicit: bool,
     /// The unit's own application, in a peer relation.
     pub remote_app: AppName,
     pub in_scope: bool,
@@ -108,6 +124,7 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
             name: info.name.clone(),
             update_status_interval: info.config.update_status_interval(),
             retry_hooks: info.config.retry_hooks(),
+            proxies: info.config.proxies(),
             lease: info.config.leadership_lease(),
             ssh_keys: info.ssh_keys.clone(),
         },
@@ -127,19 +144,24 @@ fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
     let app = model.applications.get(&name.app)?;
     let charm = model.charms.get(&app.charm)?;
     let leads = app.leader.as_ref() == Some(name);
+    let relations =
+        model.relations_of(&name.app).filter(|(id, r, _)| model.takes_part(name, *id, r));
     let relation = |(id, relation, end)| (id, relation_view(model, name, leads, id, relation, end));
     Some(UnitView {
         life: unit.life,
         charm: app.charm.clone(),
         archive: charm.archive,
         bindings: charm.charm.bindings(),
+        principal: unit.principal.clone(),
+        has_subordinates: model.subordinates_of(name).next().is_some(),
+        proxies: model.info.config.proxies().digest(),
         config: model.effective_config(&name.app).ok()?,
         trust: app.trust,
         storage: model.unit_storage(name),
         has_leader: app.leader.is_some(),
         term: leads.then_some(app.term),
         leader_settings: app.leader_settings.clone(),
-        relations: model.relations_of(&name.app).map(relation).collect(),
+        relations: relations.map(relation).collect(),
         workload: unit.workload.clone(),
         ports: unit.ports.clone(),
         data: model.unit_data.get(name).cloned().unwrap_or_default(),
@@ -160,10 +182,17 @@ fn relation_view(
     let app_bag =
         |app: &AppName| model.app_bags.get(&(id, app.clone())).cloned().unwrap_or_default();
     let own = model.members.get(&(id, unit.clone()));
-    let others = model.members_of(id, remote_app).filter(|(name, m)| m.in_scope && *name != unit);
+    let others: Vec<_> = match relation.scope {
+        Scope::Global => model.members_of(id, remote_app).collect(),
+        Scope::Container => (model.counterparts(unit, relation))
+            .filter_map(|(name, _)| Some((name, model.members.get(&(id, name.clone()))?)))
+            .collect(),
+    };
+    let others = others.into_iter().filter(|(name, member)| member.in_scope && *name != unit);
     RelationView {
         life: relation.life,
         endpoint: end.endpoint.clone(),
+        implicit: end.is_implicit(),
         remote_app: remote_app.clone(),
         in_scope: own.is_some_and(|member| member.in_scope),
         own: own.map(|member| member.bag.data.clone()).unwrap_or_default(),

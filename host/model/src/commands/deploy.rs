@@ -128,6 +128,8 @@ impl Deploy {
             .apply(model, context)?;
         let units = match self.units {
             0 if self.placement.is_empty() => Vec::new(),
+            // One is what a client asks for by default.
+            1 if self.placement.is_empty() && model.is_subordinate(&name) => Vec::new(),
             count => AddUnits { application: name.clone(), count, placement: self.placement }
                 .apply(model, context)?,
         };
@@ -172,6 +174,11 @@ pub(super) fn fit_constraints(
     model: &Model,
     context: Context<'_>,
 ) -> Result<Constraints, Refusal> {
+    if charm.subordinate {
+        let refusal =
+            || crate::subordinates::follows_principals(&charm.name, "give it constraints");
+        return constraints.is_empty().then_some(constraints).ok_or_else(refusal);
+    }
     context.manifest.check_constraints(&constraints)?;
     let wanted = constraints.over(&model.info.constraints).hardware().arch;
     match (wanted, charm.architectures.first()) {
@@ -185,11 +192,7 @@ pub(super) fn fit_constraints(
 }
 
 fn check_runnable(charm: &Charm) -> Result<(), Refusal> {
-    let reason = match &charm.unmet_assumption {
-        Some(reason) => reason.clone(),
-        _ if charm.subordinate => "coven does not have subordinate charms yet".into(),
-        _ => return Ok(()),
-    };
+    let Some(reason) = &charm.unmet_assumption else { return Ok(()) };
     Err(Refusal::unsupported(format!("cannot deploy charm \"{}\": {reason}", charm.name)))
 }
 

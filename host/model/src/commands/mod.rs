@@ -5,6 +5,7 @@
 
 mod applications;
 mod deploy;
+mod dry_run;
 mod machines;
 mod relations;
 mod settings;
@@ -13,6 +14,7 @@ mod units;
 
 pub use applications::{Configure, Expose, RemoveApplications, Unexpose};
 pub use deploy::{Deploy, Deployed};
+pub use dry_run::{Removal, ShowRemoval};
 pub use machines::{AddMachines, RemoveMachines, RetryProvisioning};
 pub(crate) use relations::no_endpoint;
 pub use relations::{EndpointRef, Integrate, RemoveRelation};

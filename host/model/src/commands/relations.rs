@@ -100,8 +100,13 @@ impl Integrate {
                 requirer: requirer.clone(),
             })
             .collect();
+        let has_subordinate = self.ends.iter().any(|end| model.is_subordinate(&end.app));
+        let possible = |choice: &Relation| has_subordinate || choice.scope == Scope::Global;
+        if choices.iter().any(possible) {
+            choices.retain(possible);
+        }
         // The implicit endpoint counts only where nothing else fits.
-        let declared = |choice: &Relation| choice.provider.endpoint != EndpointName::juju_info();
+        let declared = |choice: &Relation| !choice.provider.is_implicit();
         if choices.iter().any(declared) {
             choices.retain(declared);
         }
@@ -113,7 +118,7 @@ impl Integrate {
         for side in &self.ends {
             for (end, spec) in side.candidates(model)? {
                 match spec.role {
-                    _ if end.endpoint == EndpointName::juju_info() => {}
+                    _ if end.is_implicit() => {}
                     Role::Provider => offers.push(format!("{end} provides {}", spec.interface)),
                     Role::Requirer => offers.push(format!("{end} requires {}", spec.interface)),
                     Role::Peer => {}
@@ -146,9 +151,7 @@ impl Command for Integrate {
             several => return Err(ambiguous(&self.ends, several.iter())),
         };
         if relation.scope == Scope::Container {
-            return Err(Refusal::invalid(format!(
-                "relation \"{relation}\" has container scope, so one side must be a subordinate"
-            )));
+            model.check_container_scope(relation)?;
         }
         model.check_room_for(relation)?;
         let Relation { provider, requirer, interface, scope, .. } = relation.clone();

@@ -12,6 +12,7 @@ use crate::{
     ports::OpenPorts,
     state::{Activity, Entity, Event, Life, Resolution, Side, Unit},
     storage::Fate,
+    subordinates::follows_principals,
 };
 
 /// A unit as an operator names it: `db/0` or `db/leader`.
@@ -73,6 +74,9 @@ impl Command for AddUnits {
     type Reply = Vec<UnitName>;
 
     fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Vec<UnitName>, Refusal> {
+        if model.is_subordinate(&self.application) {
+            return Err(follows_principals(&self.application, "add or place its units"));
+        }
         if self.placement.len() > self.count as usize {
             let places = self.placement.len();
             return Err(Refusal::invalid(format!("{places} placements for {} units", self.count))
@@ -111,7 +115,7 @@ impl Model {
             .hint("choose another machine, or leave out --to for a new one"))
     }
 
-    fn add_unit(
+    pub(crate) fn add_unit(
         &mut self,
         app: &AppName,
         machine: MachineId,
@@ -124,6 +128,7 @@ impl Model {
         let unit = Unit {
             life: Life::Alive,
             machine,
+            principal: None,
             created: now,
             workload: None,
             workload_version: String::new(),
@@ -158,6 +163,12 @@ impl Command for RemoveUnits {
     fn apply(self, model: &mut Model, _: Context<'_>) -> Result<Vec<UnitName>, Refusal> {
         let names = resolve_all(&self.units, model)?;
         model.choose_fate(names.iter().cloned(), self.storage)?;
+        for name in &names {
+            // One that is stuck on its way out may still be forced.
+            if model.is_subordinate(&name.app) && model.unit(name)?.life == Life::Alive {
+                return Err(follows_principals(&name.app, &format!("remove {name} by itself")));
+            }
+        }
         names.iter().for_each(|name| model.remove_unit(name, self.force));
         Ok(names)
     }

@@ -17,6 +17,14 @@ pub struct Preference {
     pub region: Option<String>,
 }
 
+/// One part of a [`Preference`].
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Preferred {
+    Credential,
+    Region,
+}
+
 /// A TLS client certificate that a cloud is being asked to trust. It is stored first, because the
 /// token that vouches for it works only once.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +92,14 @@ impl Registry {
         let is_gone = |name: &str| self.cloud(cloud).and_then(|it| it.region(Some(name))).is_err();
         found.region.take_if(|region| is_gone(region));
         found
+    }
+
+    pub fn reset_preference(&mut self, cloud: CloudName, user: UserName, what: Preferred) {
+        match (self.preferences.get_mut(&(cloud, user)), what) {
+            (Some(kept), Preferred::Credential) => kept.credential = None,
+            (Some(kept), Preferred::Region) => kept.region = None,
+            (None, _) => {}
+        }
     }
 
     /// The region that a user's new model on a cloud is in, if it names none.

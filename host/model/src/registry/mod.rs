@@ -11,7 +11,7 @@ mod trust;
 
 use std::fmt;
 
-pub use credentials::{Candidate, CredentialSet, Preference};
+pub use credentials::{Candidate, CredentialSet, Preference, Preferred};
 pub use defaults::{Layers, RegionValue, SetModelDefaults};
 pub use models::{Claim, NewModel};
 pub use plugins::{Release, Standing};

@@ -171,6 +171,11 @@ impl World<'_> {
                 let updates = seen.begin(hook.clone(), view, address);
                 let writes = charm.run(&hook, &seen, view);
                 self.tally.hooks += 1;
+                if view.principal.is_some() {
+                    self.tally.subordinate_hooks += 1;
+                    self.tally.subordinates_removed +=
+                        u32::from(self.stormy && hook == Hook::Remove);
+                }
                 self.tally.relation_changes += u32::from(hook.remote_unit().is_some());
                 // A crash in mid-hook counts as its failure.
                 if self.fault(30) {

@@ -10,6 +10,7 @@ use crate::{
 
 impl World<'_> {
     pub fn check_invariants(&self) {
+        self.check_subordinates();
         let model = &self.model;
         for (name, unit) in model.units.iter() {
             assert!(model.machine(unit.machine).unwrap().units.contains(name));
@@ -46,6 +47,7 @@ impl World<'_> {
     }
 
     pub fn check_settled(&self) {
+        self.check_subordinates_are_in_place();
         let model = &self.model;
         assert_eq!(self.cloud.servers.len(), model.machines.len(), "not one instance a machine");
         assert!(model.relations.values().all(|relation| relation.life == Life::Alive));
@@ -64,9 +66,17 @@ impl World<'_> {
                 assert_eq!(unit.failure, None);
                 assert_eq!(charm.word, word_of(&view), "{name} missed a config change");
                 for (id, relation) in &view.relations {
+                    assert!(relation.in_scope, "{name} never entered relation {id}");
+                    if relation.implicit {
+                        assert!(!charm.heard.contains_key(id), "{name} ran a hook for juju-info");
+                        continue;
+                    }
+                    let record = model.relations.get(id).unwrap();
                     let word = &model.effective_config(&relation.remote_app).unwrap()["word"];
-                    let word = word.as_ref().map(ToString::to_string).unwrap_or_default();
-                    let others = model.units_of(&relation.remote_app).filter(|(n, _)| **n != name);
+                    let word = word.as_ref().filter(|_| !record.provider.is_implicit());
+                    let word = word.map(ToString::to_string).unwrap_or_default();
+                    let meets = |other| self.may_meet(record, &name, other);
+                    let others = model.units_of(&relation.remote_app).filter(|(n, _)| meets(*n));
                     let said: BTreeMap<_, _> =
                         others.map(|(n, _)| (n.clone(), word.clone())).collect();
                     assert_eq!(charm.heard[id], said, "{name} missed a change in relation {id}");

@@ -10,6 +10,7 @@ mod agents;
 mod cloud;
 mod invariants;
 mod operator;
+mod subordinates;
 
 use fastrand::Rng;
 use uuid::Uuid;
@@ -34,6 +35,8 @@ struct Tally {
     commands: u32,
     hooks: u32,
     relation_changes: u32,
+    subordinate_hooks: u32,
+    subordinates_removed: u32,
     duplicates: u32,
     crashes: u32,
     refused_commits: u32,
@@ -117,8 +120,8 @@ impl<'a> World<'a> {
 
     fn stormy_step(&mut self) {
         match self.rng.u32(..100) {
-            0..5 => self.operate(),
-            5..20 => self.provision(),
+            0..7 => self.operate(),
+            7..20 => self.provision(),
             20..23 => self.elect(),
             23..27 => self.now += SignedDuration::from_secs(self.rng.i64(1..40)),
             27 if self.rng.bool() => self.restart_controller(),
@@ -192,7 +195,9 @@ fn a_model_survives_any_order_of_commands_faults_and_crashes() {
     }
     (0..number("COVEN_SEEDS").unwrap_or(40)).for_each(|seed| run(seed, &mut tally));
     println!("{tally:?}");
-    let Tally { commands, hooks, relation_changes, duplicates, crashes, refused_commits } = tally;
+    let Tally { commands, hooks, relation_changes, duplicates, crashes, refused_commits, .. } =
+        tally;
     let counts = [commands, hooks, relation_changes, duplicates, crashes, refused_commits];
+    let counts = [&counts[..], &[tally.subordinate_hooks, tally.subordinates_removed]].concat();
     assert!(counts.iter().all(|count| *count > 0), "something was never tried: {tally:?}");
 }

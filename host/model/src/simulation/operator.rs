@@ -12,7 +12,8 @@ use crate::{
     receipts::Receipted,
 };
 
-const APPS: [&str; 3] = ["a", "b", "c"];
+const APPS: [&str; 5] = ["a", "b", "c", "s", "t"];
+const SUBORDINATES: [&str; 2] = ["s", "t"];
 
 /// Keeps a run short.
 const MAX_UNITS: usize = 6;
@@ -45,6 +46,17 @@ fn charm() -> Charm {
         resources: [].into(),
         unmet_assumption: None,
     }
+}
+
+/// Attaches to a principal by `takes` or `juju-info`, and to its own kind by `takes`.
+fn subordinate() -> Charm {
+    let mut charm = Charm { name: "sub".parse().unwrap(), subordinate: true, ..charm() };
+    for (name, interface) in [("takes", "i"), ("juju-info", "juju-info")] {
+        let (role, scope) = (Role::Requirer, Scope::Container);
+        let spec = Endpoint { role, interface: interface.into(), scope, limit: None };
+        charm.endpoints.insert(name.parse().unwrap(), spec);
+    }
+    charm
 }
 
 impl World<'_> {
@@ -80,20 +92,26 @@ impl World<'_> {
     }
 
     fn ends(&mut self) -> [EndpointRef; 2] {
-        ["gives", "takes"].map(|endpoint| format!("{}:{endpoint}", self.app()).parse().unwrap())
+        let (provider, requirer) = (self.app(), self.app());
+        let implicit = SUBORDINATES.contains(&requirer.as_str()) && self.rng.bool();
+        let [gives, takes] = if implicit { ["juju-info"; 2] } else { ["gives", "takes"] };
+        [format!("{provider}:{gives}"), format!("{requirer}:{takes}")]
+            .map(|end| end.parse().unwrap())
     }
 
     /// Refusals are expected, since the operator does not look first.
     pub fn operate(&mut self) {
         let (application, force) = (self.app(), self.rng.u32(..4) == 0);
         let units: Vec<_> = self.model.units.keys().cloned().map(UnitRef::Named).collect();
-        let room = units.len() < MAX_UNITS;
+        let room = self.model.units.values().filter(|u| u.principal.is_none()).count() < MAX_UNITS;
         let units = Vec::from_iter(self.rng.choice(units));
         let (machine, ends) = (self.machine(), self.ends());
         let placement = Vec::from_iter(self.rng.bool().then_some(Placement::Machine(machine)));
         let storage = Default::default();
-        let _ = match self.rng.u32(..24) {
+        let _ = match self.rng.u32(..32) {
             0..5 if room => {
+                let attaches = SUBORDINATES.contains(&application.as_str());
+                let charm = if attaches { subordinate } else { charm };
                 let deploy = Deploy {
                     charm: CharmSource::Archive(Digest::of("sim")),
                     application: Some(application),
@@ -101,8 +119,8 @@ impl World<'_> {
                     config: [].into(),
                     constraints: Default::default(),
                     resources: [].into(),
-                    units: self.rng.u32(1..3),
-                    placement,
+                    units: if attaches { 0 } else { self.rng.u32(1..3) },
+                    placement: if attaches { Vec::new() } else { placement },
                     force,
                     storage: [].into(),
                     trust: false,
@@ -114,7 +132,7 @@ impl World<'_> {
                 })
             }
             5..7 if room => self.command(AddUnits { application, count: 1, placement }),
-            7..13 => self.command(Integrate { ends }),
+            7..13 | 24.. => self.command(Integrate { ends }),
             13 => self.command(RemoveRelation { ends, force }),
             14 => self.command(RemoveUnits { units, force, storage }),
             15 => {

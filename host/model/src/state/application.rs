@@ -87,6 +87,8 @@ impl Exposure {
 pub struct Unit {
     pub life: Life,
     pub machine: MachineId,
+    /// The unit that a subordinate serves.
+    pub principal: Option<UnitName>,
     pub created: Timestamp,
     /// What its charm, or its agent, last set.
     pub workload: Option<Workload>,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Life;
 use crate::{
-    AppName, EndpointName,
+    AppName, EndpointName, UnitName,
     charm::{Role, Scope},
 };
 
@@ -44,6 +44,13 @@ impl Relation {
     /// The end that `app` talks to, which for peers is its own.
     pub fn far_end(&self, app: &AppName) -> &RelationEnd {
         if self.provider.app == *app { &self.requirer } else { &self.provider }
+    }
+}
+
+impl RelationEnd {
+    /// Whether it is the `juju-info` that every application provides, which has no hooks.
+    pub fn is_implicit(&self) -> bool {
+        self.role == Role::Provider && self.endpoint == EndpointName::juju_info()
     }
 }
 
@@ -94,5 +101,7 @@ impl Bag {
 pub struct Member {
     /// Whether the other side sees it.
     pub in_scope: bool,
+    /// With container scope, the principal unit in whose part of the relation it is or was.
+    pub group: Option<UnitName>,
     pub bag: Bag,
 }

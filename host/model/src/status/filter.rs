@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::{Status, UnitStatus};
-use crate::{Refusal, UnitName};
+use super::{AppStatus, Status, UnitStatus};
+use crate::{AppName, Refusal, UnitName};
 
 const MAX_PATTERNS: usize = 1000;
 const MAX_LENGTH: usize = 200;
@@ -46,15 +46,40 @@ impl<'a> Filter<'a> {
             || unit.ports.iter().any(|ports| self.says(ports))
     }
 
+    fn picks_whole(&self, name: &AppName, app: &AppStatus) -> bool {
+        self.names(name) || (app.exposed && self.says("exposed"))
+    }
+
+    /// The units that match, each with its principal and, if it is one, its subordinates.
+    fn units(&self, status: &Status) -> BTreeSet<UnitName> {
+        let (mut picked, mut principals) = (BTreeSet::new(), BTreeSet::new());
+        for (name, app) in &status.applications {
+            let whole = self.picks_whole(name, app);
+            for (name, unit) in app.units.iter().filter(|(n, unit)| whole || self.picks(n, unit)) {
+                picked.insert(name);
+                principals.extend(&unit.principal);
+            }
+            // These may be about to get their subordinates, which `wait` must not miss.
+            let served = app.subordinate_to.iter().filter_map(|app| status.applications.get(app));
+            principals.extend(served.filter(|_| whole).flat_map(|app| app.units.keys()));
+        }
+        let kept = status.units().filter(|(name, unit)| {
+            picked.contains(name)
+                || principals.contains(name)
+                || unit.principal.as_ref().is_some_and(|principal| picked.contains(principal))
+        });
+        kept.map(|(name, _)| name.clone()).collect()
+    }
+
     /// Keeps what matches, with the units of each match and the machines that those are on.
     pub fn apply(&self, status: &mut Status) {
         if self.0.is_empty() {
             return;
         }
+        let units = self.units(status);
         status.applications.retain(|name, app| {
-            let whole = self.names(name) || (app.exposed && self.says("exposed"));
-            app.units.retain(|name, unit| whole || self.picks(name, unit));
-            whole || !app.units.is_empty()
+            app.units.retain(|name, _| units.contains(name));
+            self.picks_whole(name, app) || !app.units.is_empty()
         });
         let hosts: BTreeSet<_> = status.units().map(|(_, unit)| unit.machine).collect();
         status.machines.retain(|id, machine| {

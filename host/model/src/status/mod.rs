@@ -13,6 +13,7 @@ mod rows;
 mod settle;
 #[cfg(test)]
 mod tests;
+mod unit_details;
 mod why;
 mod words;
 
@@ -25,6 +26,7 @@ pub use self::{
         AppStatus, CloudState, Condition, Integration, MachineState, MachineStatus, ModelStatus,
         Status, UnitState, UnitStatus, Unsettled,
     },
+    unit_details::{MemberDetails, RelationDetails, ShowUnits, UnitDetails},
     why::{Explanation, Fact, StatusLog, Subject, Why},
     words::span,
 };

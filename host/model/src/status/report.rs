@@ -1,6 +1,10 @@
 //! The status of a model, as a client receives it.
 
-use std::{collections::BTreeMap, fmt, net::IpAddr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    net::IpAddr,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +41,17 @@ impl Status {
 
     pub fn unit(&self, name: &UnitName) -> Option<&UnitStatus> {
         self.applications.get(&name.app)?.units.get(name)
+    }
+
+    /// The subordinate units of each principal that has any.
+    pub fn subordinates(&self) -> BTreeMap<&UnitName, Vec<(&UnitName, &UnitStatus)>> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for (name, unit) in self.units() {
+            if let Some(principal) = &unit.principal {
+                all.entry(principal).or_default().push((name, unit));
+            }
+        }
+        all
     }
 
     pub fn has(&self, entity: &Entity) -> bool {
@@ -140,6 +155,8 @@ pub struct AppStatus {
     /// Of its workload.
     pub version: String,
     pub bindings: Vec<EndpointName>,
+    pub subordinate: bool,
+    pub subordinate_to: BTreeSet<AppName>,
     /// How many of its units have a running agent, whatever a filter shows.
     pub units_up: usize,
     pub units_wanted: usize,
@@ -154,6 +171,7 @@ pub struct UnitStatus {
     /// The hook that is running.
     pub hook: Option<String>,
     pub leader: bool,
+    pub principal: Option<UnitName>,
     pub machine: MachineId,
     pub address: Option<IpAddr>,
     pub ports: Vec<PortRange>,

@@ -200,7 +200,10 @@ impl Model {
         if fate == Fate::Keep {
             return Ok(());
         }
-        let units: BTreeSet<_> = units.into_iter().collect();
+        let mut units: BTreeSet<_> = units.into_iter().collect();
+        let subordinates = units.iter().flat_map(|unit| self.subordinates_of(unit));
+        let subordinates: Vec<_> = subordinates.map(|(name, _)| name.clone()).collect();
+        units.extend(subordinates);
         let leaves = |name: &UnitName| {
             units.contains(name) || self.units.get(name).is_none_or(|unit| unit.life == Life::Dying)
         };

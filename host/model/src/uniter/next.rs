@@ -8,7 +8,7 @@ use super::{
     storage,
 };
 use crate::{
-    EndpointName, RelationId, Timestamp, UnitName,
+    RelationId, Timestamp, UnitName,
     agent::{RelationView, UnitView, Update, Writes},
     state::{Life, WorkloadState},
 };
@@ -128,6 +128,7 @@ fn while_dying(unit: &UnitName, seen: &Seen, view: &UnitView) -> Step {
         Phase::Started => Step::Run(Hook::Stop),
         Phase::Installed | Phase::Stopped => Step::Run(Hook::Remove),
         Phase::Removed if !terminated => set_workload(WorkloadState::Terminated, ""),
+        Phase::New | Phase::Removed if view.has_subordinates => Step::Rest { retry_at: None },
         Phase::New | Phase::Removed => Step::Gone,
     })
 }
@@ -138,7 +139,7 @@ fn enter(id: RelationId, relation: &RelationView, seen: &Seen) -> Option<Step> {
         None
     } else if !relation.in_scope {
         Some(Step::Send(Update::EnterScope(id)))
-    } else if seen.relations.contains_key(&id) || endpoint == EndpointName::juju_info() {
+    } else if seen.relations.contains_key(&id) || relation.implicit {
         None
     } else {
         Some(Step::Run(Hook::Relation { id, endpoint, event: RelationEvent::Created }))

@@ -33,6 +33,9 @@ impl Rig {
             charm: "local:a-0".parse().unwrap(),
             archive: Digest::of(""),
             bindings: [].into(),
+            principal: None,
+            has_subordinates: false,
+            proxies: Digest::of(""),
             config: [].into(),
             trust: false,
             storage: Default::default(),
@@ -64,6 +67,7 @@ impl Rig {
         let relation = RelationView {
             life: Life::Alive,
             endpoint: endpoint.parse().unwrap(),
+            implicit: endpoint == "juju-info",
             remote_app: unit(member).app,
             in_scope: false,
             own: [].into(),
