@@ -58,7 +58,7 @@ def test_config_state_status_and_ports(model, tmp_path):
         ("relation-list -r 3", '2 ERROR invalid value "3" for option -r: relation not found'),
         ("relation-ids web --format=json", "[]"),
         ("secret-get x", "1 ERROR secret-get: coven does not support secrets yet"),
-        ("action-get", "1 ERROR action-get: coven does not support actions yet"),
+        ("action-get", "1 ERROR not running an action"),
     )
     shown = model.status()["applications"]["app"]
     assert (shown["version"], shown["application-status"]["message"]) == ("1.10", "all")

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use coven_model::{MachineId, UnitName};
+use coven_model::{Digest, MachineId, UnitName};
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -40,8 +40,14 @@ impl Layout {
         self.at("run/coven")
     }
 
-    pub fn socket(&self) -> PathBuf {
-        self.runtime().join("tools.socket")
+    /// For a unit's hook tools. The unit's name might be too long for a socket's.
+    pub fn socket(&self, unit: &UnitName) -> PathBuf {
+        let digest = Digest::of(unit.tag()).to_string();
+        self.runtime().join(format!("tools-{}.socket", &digest[digest.len() - 16..]))
+    }
+
+    pub fn exec_socket(&self) -> PathBuf {
+        self.runtime().join("exec.socket")
     }
 
     pub fn record(&self, unit: &UnitName) -> PathBuf {

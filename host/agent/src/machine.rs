@@ -24,7 +24,9 @@ use tokio::{
     time::timeout,
 };
 
-use crate::{VERSION, disk, layout::Layout, link::Link, logs::Logs, ssh_keys, uninstall, unit};
+use crate::{
+    VERSION, disk, layout::Layout, link::Link, logs::Logs, ssh_keys, task, uninstall, unit,
+};
 
 /// How long a hook may go on after the agent is asked to stop.
 const GRACE: Duration = Duration::from_secs(30);
@@ -43,6 +45,8 @@ pub struct Machine {
     /// Held while a hook runs. Units get it in the order in which they asked.
     pub hook_lock: Mutex<()>,
     pub reboot: crate::reboot::Reboot,
+    pub groups: task::Groups,
+    pub inboxes: task::local::Inboxes,
     /// For each unit with a task, the number of the view for which it has nothing to do, or 0.
     pub rested: watch::Sender<BTreeMap<UnitName, u64>>,
 }
@@ -101,20 +105,24 @@ async fn serve(layout: Layout, enrolment: Enrolment) -> Result<ExitCode> {
         logs,
         hook_lock: Mutex::default(),
         reboot: Default::default(),
+        groups: task::Groups::default(),
+        inboxes: task::local::Inboxes::default(),
         rested: watch::Sender::default(),
     });
+    tokio::spawn(task::tend(machine.clone()));
+    tokio::spawn(task::local::serve(machine.clone()));
     let mut units = JoinSet::new();
     tokio::select! {
-            retired = machine.until_retired(&mut units) => retired.map(|()| ExitCode::SUCCESS),
-            never = crate::storage::tend(&machine) => match never {},
-            _ = terminate.recv() => {
-                // The lock is never given back, so that no other hook starts.
-                if !machine.reboot.is_under_way() {
+        retired = machine.until_retired(&mut units) => retired.map(|()| ExitCode::SUCCESS),
+        never = crate::storage::tend(&machine) => match never {},
+        _ = terminate.recv() => {
+            // The lock is never given back, so that no other hook starts.
+            if !machine.reboot.is_under_way() {
                 std::mem::forget(timeout(GRACE, machine.hook_lock.lock()).await);
-    }
-                Ok(ExitCode::from(TERMINATED))
             }
+            Ok(ExitCode::from(TERMINATED))
         }
+    }
 }
 
 impl Machine {

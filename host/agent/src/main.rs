@@ -13,6 +13,7 @@ mod reboot;
 mod relay;
 mod ssh_keys;
 mod storage;
+mod task;
 mod tools;
 mod uninstall;
 mod unit;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         Err(_) => ExitCode::FAILURE,
     };
     match (name, words.as_slice()) {
+        _ if task::local::NAMES.contains(&name) => tools::juju_exec::run(&args),
         ("jujud", ["version" | "--version"]) => {
             printed(&format!("{JUJU_VERSION}-ubuntu-{}", Arch::NATIVE.as_str()))
         }
@@ -58,7 +60,7 @@ fn main() -> ExitCode {
         (_, ["relay"] | ["relay", "--check"]) => {
             relay::run(words.len() > 1).unwrap_or_else(|error| fail(1, format!("{error:#}")))
         }
-        (_, [hook::LAUNCH, parent, _]) => hook::launch(parent, Path::new(&args[2])),
+        (_, [hook::LAUNCH, parent, _, ..]) => hook::launch(parent, Path::new(&args[2]), &args[3..]),
         (_, ["--version" | "version"]) => printed(&format!("coven-agent {VERSION}")),
         (_, ["--help" | "-h" | "help"]) => printed(USAGE),
         _ => fail(2, format!("unknown command\n\n{USAGE}")),

@@ -27,6 +27,7 @@ pub fn run(layout: &Layout, machine: MachineId) -> Result<()> {
         }
     }
     disk::remove(&layout.machine_tools(machine))?;
+    crate::task::local::uninstall(layout)?;
     disk::remove(&layout.runtime())?;
     for name in FILES {
         disk::remove(&layout.own(name))?;

@@ -1,5 +1,7 @@
 //! Takes one unit through the steps that [`next_step`] names.
 
+mod tasks;
+
 use std::{fs, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
@@ -19,6 +21,7 @@ use crate::{
     link::{Shown, backoff},
     logs::UnitLog,
     machine::Machine,
+    task::local::Inbox,
     tools,
 };
 
@@ -39,6 +42,7 @@ struct Unit {
     machine: Arc<Machine>,
     name: UnitName,
     log: Arc<UnitLog>,
+    inbox: Arc<Inbox>,
     has_tools: bool,
     /// Whether the controller has heard all that [`Seen::at_rest`] says.
     reported: bool,
@@ -64,6 +68,7 @@ pub async fn run(machine: Arc<Machine>, name: UnitName) -> UnitName {
         machine: machine.clone(),
         name: name.clone(),
         log,
+        inbox: machine.inboxes.open(&name),
         has_tools: false,
         reported: false,
         unsaved: false,
@@ -163,6 +168,9 @@ impl Unit {
             self.rest(&shown, Duration::MAX).await;
             return Ok(Next::Continue);
         };
+        if step.yields_to_tasks() && self.attend(record, &shown, view).await? {
+            return Ok(Next::Continue);
+        }
         // Running a hook saves the record anyway.
         if self.unsaved && !matches!(step, Step::Run(_)) {
             self.save(record).await?;
@@ -215,7 +223,10 @@ impl Unit {
 
     async fn rest(&self, shown: &Shown, at_most: Duration) {
         self.machine.note_rest(&self.name, shown.number);
-        let _ = timeout(at_most, self.machine.link.view(shown.number)).await;
+        tokio::select! {
+            _ = timeout(at_most, self.machine.link.view(shown.number)) => {}
+            () = self.inbox.bell.notified() => {}
+        }
         self.machine.note_rest(&self.name, 0);
     }
 
@@ -305,7 +316,8 @@ impl Unit {
     /// The record goes last. Without it a dying unit has no hook to run, so this can be repeated.
     async fn leave(&self) -> Result<()> {
         let (layout, name) = (&self.machine.layout, &self.name);
-        let paths = [layout.home(name), layout.tools(name), layout.record(name)];
+        let paths =
+            [layout.home(name), layout.tools(name), layout.socket(name), layout.record(name)];
         disk::run(move || paths.iter().try_for_each(|path| disk::remove(path))).await?;
         let gone = self.machine.link.request(Request::Gone(name.clone())).await;
         gone.map(drop).context("the controller would not forget the unit")

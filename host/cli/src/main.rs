@@ -17,6 +17,7 @@ mod resources;
 mod session;
 mod ssh;
 mod status;
+mod tasks;
 mod ui;
 
 use std::process::ExitCode;

@@ -1,5 +1,6 @@
 //! Charms, as archives and as directories. These functions block.
 
+mod actions;
 mod archive;
 mod assumes;
 mod layout;
@@ -30,11 +31,12 @@ pub fn read(archive: &Path) -> Result<Charm, Refusal> {
         return Err(no_metadata("the archive", archive.has("charmcraft.yaml")));
     }
     let mut document = |name| Document::parse_published(name, &archive.text_file(name)?);
-    let charm = metadata::read(
+    let mut charm = metadata::read(
         &document("metadata.yaml")?.root(),
         &document("manifest.yaml")?.root(),
         &document("config.yaml")?.root(),
     )?;
+    charm.actions = actions::read(&document("actions.yaml")?.root())?;
     archive.verify()?;
     Ok(charm)
 }

@@ -23,6 +23,8 @@ pub struct Charm {
     pub endpoints: BTreeMap<EndpointName, Endpoint>,
     pub extra_bindings: BTreeSet<EndpointName>,
     pub options: BTreeMap<String, OptionSpec>,
+    #[serde(default)]
+    pub actions: BTreeMap<crate::ActionName, crate::tasks::ActionSpec>,
     /// In the charm's order. Empty when it names none, and then it runs on any.
     pub bases: Vec<Base>,
     /// Empty when it runs on any.

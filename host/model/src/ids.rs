@@ -95,6 +95,13 @@ fn is_label(text: &str) -> bool {
 }
 
 name!(
+    ActionName,
+    "action name",
+    100,
+    |text: &str| is_model_name(text) && !text.ends_with('-'),
+    "use lowercase letters, digits and hyphens, with no hyphen at an end"
+);
+name!(
     AppName,
     "application name",
     100,

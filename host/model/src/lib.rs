@@ -40,11 +40,13 @@ pub mod state;
 pub mod status;
 pub mod storage;
 mod subordinates;
+pub mod tasks;
 pub mod text;
 pub mod trust;
 pub mod uniter;
 
 pub use base::{Arch, Base};
+pub use ids::ActionName;
 pub use ids::{
     AppName, AttemptKey, CloudName, CloudType, ControllerName, ControllerUuid, CredentialName,
     Digest, EndpointName, Hasher, InstanceId, ModelName, ModelUuid, RelationId, RequestId,

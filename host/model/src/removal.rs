@@ -90,6 +90,7 @@ impl Model {
     pub(crate) fn forget_unit(&mut self, name: &UnitName) {
         self.detach_all_storage(name);
         let Some(unit) = self.units.remove(name) else { return };
+        self.drop_tasks(unit.machine, Some(name));
         self.unit_data.remove(name);
         self.forget_history(&Entity::Unit(name.clone()));
         self.resign(name);
@@ -131,6 +132,7 @@ impl Model {
     }
 
     pub(crate) fn forget_machine(&mut self, id: MachineId) {
+        self.drop_tasks(id, None);
         self.machines.remove(&id);
         self.forget_storage_on(id);
         self.forget_history(&Entity::Machine(id));

@@ -26,12 +26,16 @@ const CONSTANTS: [(&str, &str); 10] = [
     ("TERM", "tmux-256color"),
 ];
 
+pub fn system_path() -> OsString {
+    std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into())
+}
+
 pub fn of(context: &Context) -> Vec<(&'static str, OsString)> {
     let Context { machine, unit, hook, shown, .. } = context;
     let layout = &machine.layout;
     let mut path = layout.tools(unit).into_os_string();
     path.push(":");
-    path.push(std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into()));
+    path.push(system_path());
 
     let mut texts = vec![
         (CONTEXT_VARIABLE, context.id.clone()),
@@ -67,7 +71,7 @@ pub fn of(context: &Context) -> Vec<(&'static str, OsString)> {
         ("PATH", path),
         ("CHARM_DIR", layout.charm(unit).into()),
         ("JUJU_CHARM_DIR", layout.charm(unit).into()),
-        (SOCKET_VARIABLE, layout.socket().into()),
+        (SOCKET_VARIABLE, layout.socket(unit).into()),
     ];
     all.extend(layout.guest_root().map(|root| ("COVEN_ROOT", root.into())));
     all.extend(

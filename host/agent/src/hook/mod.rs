@@ -1,9 +1,11 @@
 //! Runs one hook, serving its tools and logging its output.
 
-mod environment;
+pub mod environment;
 mod output;
+mod pipe;
 
 use std::{
+    ffi::OsString,
     fs,
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
@@ -15,10 +17,14 @@ use anyhow::{Context as _, Result, bail};
 use coven_model::{agent::Writes, log::Level, uniter::Hook};
 use rustix::process::{Signal, getppid, set_parent_process_death_signal};
 
-use self::output::Pipe;
-pub use self::output::Transcript;
+use self::output::Lines;
+pub use self::{
+    output::Transcript,
+    pipe::{Pipe, Sink},
+};
 use crate::{
     disk::if_found,
+    layout::Layout,
     logs::UnitLog,
     tools::{self, Context},
 };
@@ -64,25 +70,16 @@ async fn execute(
 ) -> Result<Option<ExitStatus>> {
     let layout = &context.machine.layout;
     let charm = layout.charm(context.unit);
-    let Some(program) = program(&charm, hook)? else { return Ok(None) };
-    let listener = tools::listen(&layout.socket())?;
-    let mut child = tokio::process::Command::new(&layout.binary)
-        .args([LAUNCH, &std::process::id().to_string()])
-        .arg(program)
+    let Some(program) = program(&charm, &format!("hooks/{hook}"))? else { return Ok(None) };
+    let listener = tools::listen(&layout.socket(context.unit))?;
+    let mut child = command(layout, &program)
         .current_dir(&charm)
-        .env_clear()
         .envs(environment::of(context))
-        .stdin(Stdio::null())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .process_group(0)
-        .kill_on_drop(true)
         .spawn()
         .context("cannot start the hook")?;
     let source = hook.to_string();
-    let pipe = |fd: Option<_>, level| {
-        Pipe::new(fd.context("the hook has no pipe")??, level, source.clone(), transcript.clone())
-    };
+    let pipe =
+        |fd: Option<_>, level| Pipe::new(fd, Lines::new(level, source.clone(), transcript.clone()));
     let mut stdout = pipe(child.stdout.take().map(|out| out.into_owned_fd()), Level::Debug)?;
     let mut stderr = pipe(child.stderr.take().map(|err| err.into_owned_fd()), Level::Warning)?;
     let attend = async {
@@ -97,16 +94,32 @@ async fn execute(
         status = child.wait() => status?,
         never = attend => match never {},
     };
-    stdout.finish();
-    stderr.finish();
+    stdout.finish(Sink::pause);
+    stderr.finish(Sink::pause);
     Ok(Some(status))
 }
 
-fn program(charm: &Path, hook: &Hook) -> Result<Option<PathBuf>> {
+/// Starts a program through [`launch`], in a process group of its own, with no variables yet.
+pub fn command(layout: &Layout, program: &Path) -> tokio::process::Command {
+    let mut command = tokio::process::Command::new(&layout.binary);
+    command
+        .args([LAUNCH, &std::process::id().to_string()])
+        .arg(program)
+        .env_clear()
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .process_group(0)
+        .kill_on_drop(true);
+    command
+}
+
+/// What handles a path such as `hooks/install`, if anything does.
+pub fn program(charm: &Path, dispatch_path: &str) -> Result<Option<PathBuf>> {
     if !charm.is_dir() {
         bail!("the charm's directory, {}, is missing", charm.display());
     }
-    for path in [charm.join("dispatch"), charm.join("hooks").join(hook.to_string())] {
+    for path in [charm.join("dispatch"), charm.join(dispatch_path)] {
         let unusable = || format!("cannot run {}", path.display());
         if let Some(found) = if_found(path.metadata()).with_context(unusable)? {
             // Some tools that make archives lose the modes.
@@ -123,12 +136,12 @@ fn program(charm: &Path, hook: &Hook) -> Result<Option<PathBuf>> {
 
 /// Becomes the hook, which the kernel then kills if the agent dies. A hook never runs beside its
 /// own retry, and the daemons that it started, which do not inherit this, live on.
-pub fn launch(agent: &str, program: &Path) -> ExitCode {
+pub fn launch(agent: &str, program: &Path, arguments: &[OsString]) -> ExitCode {
     let tied = set_parent_process_death_signal(Some(Signal::KILL)).is_ok();
     if !tied || getppid().is_none_or(|parent| parent.as_raw_nonzero().to_string() != agent) {
         return crate::fail(126, "only a running agent can start a hook");
     }
-    let error = std::process::Command::new(program).exec();
+    let error = std::process::Command::new(program).args(arguments).exec();
     let hint = match error.kind() {
         std::io::ErrorKind::NotFound => "; check the interpreter, and the ending, of its #! line",
         _ => "",

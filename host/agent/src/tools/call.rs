@@ -15,6 +15,7 @@ pub type RelationArg = Option<String>;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Call {
+    Action(super::actions::ActionCall),
     ConfigGet { key: Option<String>, all: bool },
     RelationIds { endpoint: Option<String> },
     RelationList { relation: RelationArg, app: bool },

@@ -22,6 +22,8 @@ pub struct Context<'a> {
     pub unit: &'a UnitName,
     /// None in an action, and under `exec`.
     pub hook: Option<&'a Hook>,
+    /// In an action, and under `coven exec`.
+    pub action: Option<super::Action>,
     pub shown: &'a Shown,
     pub view: &'a UnitView,
     pub relations: BTreeMap<RelationId, KnownRelation>,
@@ -68,6 +70,7 @@ impl<'a> Context<'a> {
             machine,
             unit,
             hook,
+            action: None,
             shown,
             view,
             relations: seen.known_relations(),
@@ -104,6 +107,7 @@ impl<'a> Context<'a> {
 
     pub(super) async fn answer(&mut self, call: Call, log: &Transcript) -> Reply {
         match call {
+            Call::Action(call) => self.action(call).await,
             Call::ConfigGet { key: Some(key), .. } => Ok(json!(self.view.config.get(&key))),
             Call::ConfigGet { key: None, all } => {
                 let options = self.view.config.iter().filter(|(_, value)| all || value.is_some());

@@ -28,6 +28,7 @@ pub const FILE: Flag = valued(&["file"], "FILE|-");
 
 const FAMILIES: &[&[Tool]] = &[
     // Each file keeps its own tools.
+    super::actions::TOOLS,
     super::basics::TOOLS,
     super::machine::TOOLS,
     super::network::TOOLS,

@@ -10,6 +10,7 @@ mod preflight;
 mod relays;
 mod status;
 mod storage;
+mod tasks;
 
 pub use charmhub::*;
 pub use clouds::*;
@@ -21,6 +22,7 @@ pub use preflight::*;
 pub use relays::*;
 pub use status::*;
 pub use storage::*;
+pub use tasks::*;
 
 /// Gives each request its name in the path, and its reply.
 macro_rules! calls {

@@ -1,5 +1,6 @@
 //! The commands. Each is a struct of its arguments, with its help, an example and a `run`.
 
+mod actions;
 mod add_agent;
 mod add_cloud;
 mod add_credential;
@@ -24,14 +25,17 @@ mod deploy;
 mod destroy_controller;
 mod destroy_model;
 mod dry_run;
+mod exec;
 mod kill_controller;
 mod model_defaults;
 mod models;
+mod operations;
 pub mod plugin;
 mod relations;
 mod relays;
 mod remove_machine;
 mod retry_provisioning;
+mod run;
 mod servers;
 mod show_application;
 mod show_machines;
@@ -127,6 +131,16 @@ commands! {
     storage::RemoveStorage,
     storage::StoragePools,
     spaces::Spaces,
+
+    // Actions
+    actions::Actions,
+    actions::ShowAction,
+    run::Run,
+    exec::Exec,
+    operations::Operations,
+    operations::ShowOperation,
+    operations::ShowTask,
+    operations::CancelTask,
 
     // Machines
     add_machine::AddMachine,

@@ -12,6 +12,7 @@ mod plugins;
 mod preflight;
 mod relays;
 mod routes;
+mod tasks;
 mod tls;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
@@ -69,6 +70,7 @@ fn router(controller: Arc<Controller>) -> Router {
     let calls = calls.with(charms::routes);
     let calls = calls.with(machines::routes);
     let calls = calls.with(relays::routes);
+    let calls = calls.with(tasks::routes);
     let unknown = || async {
         Failure(
             Refusal::unsupported("the controller has no such call")

@@ -25,6 +25,7 @@ pub fn read(metadata: &Node, manifest: &Node, config: &Node) -> Result<Charm, Re
             .map(|(name, node)| node.parse_key(name))
             .collect::<Result<_, _>>()?,
         options: each(&config.map()?, "options", option)?,
+        actions: BTreeMap::new(),
         bases,
         architectures,
         storage: super::storage::read(&map)?,

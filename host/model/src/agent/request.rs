@@ -20,6 +20,8 @@ pub enum Request {
     Update { unit: UnitName, updates: Vec<Update> },
     /// The unit's last hook has run, or it was evicted: forget it.
     Gone(UnitName),
+    /// News of an action, or of a command from `exec`.
+    Task(crate::tasks::TaskId, super::TaskEvent),
     /// Forget this machine, whose agent is about to uninstall itself.
     Retire,
     /// What came of one of the view's storage chores.

@@ -24,6 +24,7 @@ impl Request {
                 updates.into_iter().try_for_each(|update| update.apply(model, &unit, now))?;
             }
             Self::Gone(unit) => model.unit_gone(from, &unit)?,
+            Self::Task(id, event) => event.apply(model, from, id, now)?,
             Self::Retire => match super::view(model, from) {
                 Some(view) if !view.retire => {
                     return Err(Refusal::forbidden(format!("machine {from} is not being removed")));

@@ -110,7 +110,10 @@ impl Model {
         mut activity: Activity,
         now: Timestamp,
     ) -> Result<Option<Event>, Refusal> {
-        if let Activity::Executing { hook: text, .. } | Activity::Stalled(text) = &mut activity {
+        if let Activity::Executing { hook: text, .. }
+        | Activity::Acting(text)
+        | Activity::Stalled(text) = &mut activity
+        {
             *text = tidy(text);
         }
         let unit = self.unit_mut(name)?;
@@ -119,6 +122,7 @@ impl Model {
         }
         let (status, message) = match &activity {
             Activity::Allocating => ("allocating", String::new()),
+            Activity::Acting(action) => ("executing", format!("running action {action}")),
             Activity::Idle => ("idle", String::new()),
             Activity::Rebooting => ("rebooting", String::new()),
             Activity::Stalled(reason) => ("failed", reason.clone()),

@@ -38,6 +38,8 @@ pub struct MachineView {
     /// To be deleted without running any hook.
     pub evicted: BTreeSet<UnitName>,
     pub storage: BTreeMap<StorageId, Chore>,
+    /// Those of the machine and of its units that are not yet over.
+    pub tasks: BTreeMap<crate::tasks::TaskId, super::TaskView>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -137,6 +139,7 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
         units: machine.units.iter().filter_map(unit).collect(),
         evicted: machine.evicted.clone(),
         storage,
+        tasks: super::task::task_views(model, id),
     })
 }
 

@@ -10,6 +10,7 @@ mod machines;
 mod relations;
 mod settings;
 mod ssh_keys;
+mod tasks;
 mod units;
 
 pub use applications::{Configure, Expose, RemoveApplications, Unexpose};
@@ -21,6 +22,7 @@ pub use relations::{EndpointRef, Integrate, RemoveRelation};
 use serde::{Serialize, de::DeserializeOwned};
 pub use settings::{ConfigureModel, DestroyModel, SetConstraints};
 pub use ssh_keys::{AddSshKeys, RemoveSshKeys, SshKey};
+pub use tasks::{CancelTasks, Enqueued, Exec, RunAction};
 pub use units::{AddUnits, RemoveUnits, Resolve, UnitRef};
 
 use crate::{Model, Refusal, Timestamp, manifest::Manifest, state::Life};

@@ -40,6 +40,7 @@ fn charm() -> Charm {
         endpoints: endpoints.map(endpoint).into(),
         extra_bindings: [].into(),
         options: [("word".into(), OptionSpec::default())].into(),
+        actions: [].into(),
         bases: Vec::new(),
         architectures: [].into(),
         storage: [].into(),

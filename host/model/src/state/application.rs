@@ -155,6 +155,8 @@ pub enum Activity {
         hook: String,
         remote: Option<UnitName>,
     },
+    /// Running an action, or a command from `exec`.
+    Acting(String),
     Idle,
     /// A hook asked for the machine to be rebooted, and it has not come back yet.
     Rebooting,

@@ -26,6 +26,7 @@ use crate::{
     model_config::ModelConfig,
     receipts::Receipts,
     records::{One, Table, records},
+    tasks::{Ledger, Operation, OperationId, Progress, Task, TaskId},
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +93,12 @@ records! {
         pub members: Table<(RelationId, UnitName), Member>,
         pub app_bags: Table<(RelationId, AppName), Bag>,
         pub history: Table<(Entity, u64), Event>,
+        pub ledger: One<Ledger>,
+        pub operations: Table<OperationId, Operation>,
+        pub tasks: Table<TaskId, Task>,
+        /// The tasks that are not yet over.
+        pub task_queues: Table<(MachineId, TaskId), ()>,
+        pub task_logs: Table<(TaskId, u32), Progress>,
         pub receipts: Receipts,
     }
 }
@@ -117,6 +124,11 @@ impl Model {
             members: Table::default(),
             app_bags: Table::default(),
             history: Table::default(),
+            ledger: One::default(),
+            operations: Table::default(),
+            tasks: Table::default(),
+            task_queues: Table::default(),
+            task_logs: Table::default(),
             receipts: Receipts::default(),
         }
     }

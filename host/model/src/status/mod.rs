@@ -12,7 +12,7 @@ mod report;
 mod rows;
 mod settle;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod unit_details;
 mod why;
 mod words;

@@ -292,6 +292,9 @@ impl Inputs<'_> {
                 Condition::new(UnitState::Rebooting, "rebooting its machine", since)
             }
             (None, Activity::Stalled(why)) => Condition::new(UnitState::Failed, why, since),
+            (None, Activity::Acting(action)) => {
+                Condition::new(UnitState::Executing, format!("running action {action}"), since)
+            }
             (None, Activity::Executing { hook, remote }) => {
                 let remote = remote.as_ref().map(|unit| format!(" for {unit}")).unwrap_or_default();
                 Condition::new(UnitState::Executing, format!("running {hook} hook{remote}"), since)
@@ -325,7 +328,9 @@ impl Inputs<'_> {
             workload,
             agent,
             hook: match &unit.activity {
-                Activity::Executing { hook, .. } if lost.is_none() => Some(hook.clone()),
+                Activity::Executing { hook, .. } | Activity::Acting(hook) if lost.is_none() => {
+                    Some(hook.clone())
+                }
                 _ => None,
             },
             leader,

@@ -44,8 +44,8 @@ pub fn unsettled(inputs: &Inputs, status: &Status) -> Vec<Unsettled> {
             Life::Alive if busy.contains(id) => None,
             Life::Alive => machine_reason(inputs, *id),
         };
-        if let Some(reason) = reason {
-            add(Some(Entity::Machine(*id)), reason.into());
+        if let Some(reason) = reason.map(String::from).or_else(|| task_reason(inputs, *id)) {
+            add(Some(Entity::Machine(*id)), reason);
         }
     }
     for (name, _) in status.applications.iter().filter(|(_, app)| app.life == Life::Dying) {
@@ -68,6 +68,11 @@ fn machine_reason(inputs: &Inputs, id: MachineId) -> Option<&'static str> {
     let idle_with = inputs.observed.agents.get(&id)?.idle_with.as_deref();
     let is_idle = idle_with.is_some() && idle_with == agent::view(inputs.model, id).as_ref();
     (!is_idle).then_some("its agent has changes to act on")
+}
+
+fn task_reason(inputs: &Inputs, machine: MachineId) -> Option<String> {
+    let (id, task) = inputs.model.queue_of(machine).next()?;
+    Some(format!("task {id} ({}) is {}", task.job.work.name(), task.state))
 }
 
 fn unit_reason(unit: &UnitStatus) -> Option<&str> {

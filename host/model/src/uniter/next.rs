@@ -51,6 +51,18 @@ pub enum Step {
     },
 }
 
+impl Step {
+    /// Whether an action or a command may go first. It waits until the charm has been installed,
+    /// configured and started, unless that is held up by a failure.
+    pub fn yields_to_tasks(&self) -> bool {
+        match self {
+            Self::Run(Hook::Relation { event, .. }) => *event != RelationEvent::Created,
+            Self::Run(Hook::UpdateStatus | Hook::Stop | Hook::Remove) | Self::Rest { .. } => true,
+            _ => false,
+        }
+    }
+}
+
 /// What a unit does next.
 pub fn next_step(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstances) -> Step {
     let dying = view.life == Life::Dying;

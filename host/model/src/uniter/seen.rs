@@ -233,15 +233,20 @@ impl Seen {
 
     /// Notes that the hook exited with 0. Its writes, if any, get their sequence number here, and
     /// it is not done until they are [`Self::committed`].
-    pub fn succeeded(&mut self, mut writes: Writes, view: &UnitView) {
-        if writes == (Writes { term: writes.term, ..Writes::default() }) {
-            return self.committed();
-        }
+    pub fn succeeded(&mut self, writes: Writes, view: &UnitView) {
+        let Some(writes) = self.number(writes, view) else { return self.committed() };
         if let Some(run) = &mut self.current {
-            self.sequence = self.sequence.max(view.committed) + 1;
-            writes.sequence = self.sequence;
             run.stage = Stage::Committing(writes);
         }
+    }
+
+    /// Gives the writes of a hook or a task their sequence number, unless they change nothing.
+    pub fn number(&mut self, writes: Writes, view: &UnitView) -> Option<Writes> {
+        if writes == (Writes { term: writes.term, ..Writes::default() }) {
+            return None;
+        }
+        self.sequence = self.sequence.max(view.committed) + 1;
+        Some(Writes { sequence: self.sequence, ..writes })
     }
 
     /// Notes that the controller has the hook's writes.

@@ -1,3 +1,3 @@
 mod problems;
 mod report;
-mod world;
+pub(crate) mod world;
