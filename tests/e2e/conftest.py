@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from harness.definitions import clouds, credentials
+from rigs.charmhub.store import Charmhub
 from rigs.maas.rig import MaasRig
 
 
@@ -22,6 +23,14 @@ def lab(maas, controller):
     run("add-cloud", "lab", "-f", "-", stdin=clouds(lab=maas.cloud(maas.url)))
     run("add-credential", "lab", "-f", "-", stdin=credentials("lab", {"ops": maas.credential()}))
     return controller
+
+
+@pytest.fixture
+def charmhub():
+    """An empty stand-in for Charmhub. Its `url` is for a model's `charmhub-url`."""
+    store = Charmhub()
+    yield store
+    store.close()
 
 
 @pytest.fixture

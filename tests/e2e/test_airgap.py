@@ -102,3 +102,31 @@ def test_a_refused_export_writes_nothing(coven, release, charm):
         command = ("airgap", "export", "site.tar", "--key", release.private, *content)
         assert why in coven.fails(*command).stderr
     assert sorted(coven.home.iterdir()) == before
+
+
+def test_what_came_from_the_store_is_found_with_the_store_off(coven, release, charm, charmhub):
+    db = charm("db", resources={"data": {"type": "file", "filename": "data"}})
+    charmhub.publish(db, "14/stable", resources={"data": b"first"})
+    charmhub.publish(charm("web"))
+    coven.env["CHARMHUB_URL"] = charmhub.url
+    first = export(coven, release, "--store", "db,channel=14").rename(coven.home / "first.tar")
+    (db.path / "news").write_text("more")
+    charmhub.publish(db, "14/stable", resources={"data": b"second"})
+    second = export(coven, release, "--store", "db,channel=14")
+
+    charmhub.requests.clear()
+    flags = ("--controller-config", "charmhub=false", "--trust", release.public)
+    model = coven.bootstrap("dev", *flags).add_model()
+    assert "Charmhub is turned off" in model.fails("deploy", "db").stderr
+    assert "Charmhub is turned off" in coven.fails("info", "db").stderr
+    coven.run("airgap", "import", first)
+    assert "it has 14/stable" in model.fails("deploy", "db", "--channel", "16").stderr
+    assert "revision 1 in channel 14/stable" in model.run("deploy", "db", "-n", 0).stderr
+    coven.run("airgap", "import", second)
+    said = model.run("deploy", "db", "new", "-n", 0, "--resource", "data=1").stderr
+    assert "revision 2 in channel 14/stable" in said
+    assert charmhub.requests == []
+
+    coven.run("controller-config", "charmhub=true")
+    model.run("deploy", "web", "-n", 0)
+    assert len(charmhub.downloads()) == 1

@@ -62,6 +62,8 @@ class Client:
         self.controllers: list[Controller] = []
         # Nothing else is inherited: a developer's cloud credentials must not reach a test.
         self.env = {
+            # A closed port, which `bootstrap` passes on: no test may reach the real store.
+            "CHARMHUB_URL": "http://127.0.0.1:1",
             "COVEN_CACHE": str(CACHE),
             "COVEN_DATA": str(self.data),
             "COVEN_TIMEOUT": f"{PATIENCE:.0f}s",

@@ -3,7 +3,11 @@
 use std::{path::Path, pin::pin, time::Duration};
 
 use coven_api::{ModelCall, calls::ListDownloads};
-use coven_model::{Digest, Refusal, charm::Charm, charmhub::StoreQuery};
+use coven_model::{
+    Digest, Refusal,
+    charm::Charm,
+    charmhub::{Channel, StoreQuery},
+};
 use tempfile::NamedTempFile;
 
 use crate::{
@@ -38,6 +42,18 @@ pub fn store_name(given: &str) -> Result<StoreQuery, Refusal> {
             .hint(format!("write ./{given} for the local one, or ch:NAME for Charmhub's")));
     }
     query
+}
+
+/// Adds `--channel` and `--revision` to a name.
+pub fn narrow(
+    query: StoreQuery,
+    channel: Option<Channel>,
+    revision: Option<u32>,
+) -> Result<StoreQuery, Refusal> {
+    if query.revision.is_some() && revision.is_some() {
+        return Err(Refusal::invalid("the revision is given both in the name and by --revision"));
+    }
+    Ok(StoreQuery { channel, revision: revision.or(query.revision), ..query })
 }
 
 /// Packs a directory, checks the charm, and sends it to the controller.

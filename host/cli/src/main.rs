@@ -17,6 +17,7 @@ mod resources;
 mod session;
 mod ssh;
 mod status;
+mod store;
 mod tasks;
 mod ui;
 

@@ -11,11 +11,11 @@ use crate::error::Error;
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
 const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
     add-space add-storage add-user attach-resource attach-storage bind \
-    cancel-task change-user-password charm-resources consume \
+    cancel-task change-user-password consume \
     create-backup create-storage-pool dashboard debug-code debug-hooks \
     detach-storage diff-bundle disable-command disable-user \
-    download download-backup enable-command enable-ha enable-user exec export-bundle find \
-    find-offers grant grant-cloud grant-secret import-ssh-key info login logout \
+    download-backup enable-command enable-ha enable-user exec export-bundle \
+    find-offers grant grant-cloud grant-secret import-ssh-key login logout \
     migrate offer offers operations refresh register \
     remove-offer remove-saas remove-secret remove-storage remove-user resources \
     resume-relation revoke revoke-cloud revoke-secret run scale-application secrets \
@@ -48,6 +48,8 @@ const FLAGS: &[(&str, &str)] = &[
     ),
     ("controllers", "--refresh"),
     ("expose", "--to-spaces"),
+    ("find", "--columns"),
+    ("info", "--revision --track --unicode"),
     ("integrate", "--via"),
     ("model-config", "--color --no-color --ignore-read-only-fields"),
     ("models", "--all --exact-time --user"),

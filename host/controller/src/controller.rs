@@ -13,7 +13,9 @@ use coven_store::{Blobs, Owner as Key, Store};
 use parking_lot::RwLock;
 
 use crate::{
-    Builtins, cloud_work,
+    Builtins,
+    charms::Downloads,
+    cloud_work,
     clouds::Connections,
     data_dir::DataDir,
     elections,
@@ -35,6 +37,7 @@ pub struct Controller {
     pub blobs: Blobs,
     pub plugins: Plugins,
     pub connections: Connections,
+    pub downloads: Downloads,
     pub relays: Relays,
     pub listen: SocketAddr,
     dir: DataDir,
@@ -61,7 +64,8 @@ impl Controller {
         let advertised =
             registry.info.addresses.iter().chain(registry.advertised.values().flatten());
         let advertised = advertised.filter_map(|address| address.parse().ok());
-        let own_api = advertised.chain([listen]).collect();
+        let own_api: Vec<_> = advertised.chain([listen]).collect();
+        let downloads = Downloads::new(own_api.clone());
         let registry = Owner::spawn(store.clone(), Key::Registry, registry);
         let (blobs, cache) = (dir.open_blobs()?, dir.compile_cache());
         let plugins = Plugins::new(cache, own_api, builtins, blobs.clone(), registry.watch())?;
@@ -70,6 +74,7 @@ impl Controller {
             blobs,
             plugins,
             connections: Connections::default(),
+            downloads,
             relays: Relays::default(),
             listen,
             dir,

@@ -41,6 +41,22 @@ pub fn read(archive: &Path) -> Result<Charm, Refusal> {
     Ok(charm)
 }
 
+/// Why coven could never run a charm, as far as its `metadata.yaml` alone can be read and tells.
+pub fn unmet_assumption(metadata: &str) -> Option<String> {
+    let document = Document::parse_published("metadata.yaml", metadata.as_bytes()).ok()?;
+    assumes::unmet(&document.root().map().ok()?).ok()?
+}
+
+/// The text of a bundle that is packed as the store packs one.
+pub fn bundle_yaml(archive: &Path) -> Result<String, Refusal> {
+    const NAME: &str = "bundle.yaml";
+    let mut archive = Archive::open(archive)?;
+    if !archive.has(NAME) {
+        return Err(Refusal::invalid(format!("the archive has no {NAME}")));
+    }
+    crate::encoding::decode(NAME, &archive.text_file(NAME)?)
+}
+
 fn no_metadata(place: impl Display, has_charmcraft: bool) -> Refusal {
     match has_charmcraft {
         true => unbuilt(place),

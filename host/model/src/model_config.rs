@@ -12,6 +12,9 @@ use crate::{
     text,
 };
 
+pub const CHARMHUB_URL: &str = "charmhub-url";
+pub const DEFAULT_CHARMHUB: &str = "https://api.charmhub.io";
+
 /// The options that a plugin declares.
 pub type PluginOptions = BTreeMap<String, OptionSpec>;
 
@@ -36,7 +39,7 @@ struct Key {
 }
 
 macro_rules! keys {
-    ($($id:ident = $name:literal, $kind:expr, $default:literal, $description:literal;)*) => {
+    ($($id:ident = $name:expr, $kind:expr, $default:expr, $description:literal;)*) => {
         $(const $id: Key =
             Key { name: $name, kind: $kind, default: $default, description: $description };)*
         const KEYS: &[Key] = &[$($id),*];
@@ -54,7 +57,8 @@ keys! {
     RETRY_HOOKS = "automatically-retry-hooks", Kind::Flag, "true",
         "Whether a failed hook is run again without `resolved`";
     CA_CERTIFICATES = "ca-certificates", Kind::Certificates, "",
-        "Certificate authorities that new machines trust, in PEM";
+        "Certificate authorities that new machines, and calls to the store, trust, in PEM";
+    CHARMHUB = CHARMHUB_URL, Kind::Url, DEFAULT_CHARMHUB, "Charmhub, or the mirror that stands in for it";
     POLL = "cloud-poll-interval", Kind::Duration(100), "1m",
         "How often to list the cloud's instances while nothing is pending";
     DEFAULT_BASE = "default-base", Kind::Base, "", "The base to use where none is given";
@@ -85,9 +89,10 @@ keys! {
 impl Key {
     fn parse(&self, text: &str) -> Result<Value, Refusal> {
         let value = OptionType::String.parse(self.name, text)?;
+        let is_unset = text.is_empty() && self.default.is_empty();
         let checked = match self.kind {
             Kind::Flag => return OptionType::Boolean.parse(self.name, text),
-            Kind::Base | Kind::Url | Kind::Certificates if text.is_empty() => Ok(()),
+            Kind::Base | Kind::Url | Kind::Certificates if is_unset => Ok(()),
             Kind::Base => text.parse::<Base>().map(drop),
             Kind::Proxy => proxy::check_proxy(text),
             Kind::Hosts => proxy::check_bypass(text),
@@ -285,6 +290,10 @@ impl ModelConfig {
 
     pub fn snap_proxy(&self) -> Option<&str> {
         self.optional(&SNAP_PROXY)
+    }
+
+    pub fn charmhub_url(&self) -> &str {
+        self.text(&CHARMHUB)
     }
 
     pub fn ca_certificates(&self) -> Option<&str> {

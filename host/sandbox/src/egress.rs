@@ -9,6 +9,7 @@ mod sign;
 mod site;
 mod tls;
 mod transport;
+mod web;
 
 use std::{sync::Arc, time::SystemTime};
 
@@ -25,6 +26,7 @@ pub use self::{
     scrub::{Scrubber, spellings},
     site::Site,
     tls::fingerprint,
+    web::Web,
 };
 use self::{
     exchange::{Incoming, Outgoing},

@@ -18,7 +18,7 @@ pub mod trust;
 mod v0_1;
 
 pub use connection::{Connection, Scope};
-pub use egress::{Exchange, Interceptor, Reply, Request, Response, spellings};
+pub use egress::{Exchange, Interceptor, Reply, Request, Response, Web, spellings};
 pub use enrolment::{Access, ClientIdentity};
 pub use guest::log::Level;
 pub use inspect::{Inspection, MAX_SIZE, inspect};

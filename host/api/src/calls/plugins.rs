@@ -6,7 +6,7 @@ use coven_model::{
     AppName, Arch, CloudName, Digest, Refusal,
     config::Settings,
     manifest::{Permission, PermissionChange},
-    registry::{Fingerprint, Release, Trust},
+    registry::{Fingerprint, Imported, Release, Trust},
 };
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,6 @@ super::calls! { Call:
     "show-trust" ShowTrust => Trust;
     "change-trust" ChangeTrust => Warnings;
     "import-airgap" ImportAirgap => PluginOutcome;
-    "list-charms" ListCharms => BTreeMap<AppName, Digest>;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -138,7 +137,7 @@ pub struct AirgapIndex {
     /// By name.
     pub plugins: BTreeMap<String, SignedPlugin>,
     pub agents: BTreeMap<Arch, Digest>,
-    pub charms: BTreeMap<AppName, Digest>,
+    pub charms: BTreeMap<AppName, Imported>,
 }
 
 impl AirgapIndex {
@@ -163,10 +162,9 @@ impl AirgapIndex {
 
     pub fn blobs(&self) -> impl Iterator<Item = Digest> {
         let plugins = self.plugins.values().map(|plugin| &plugin.blob);
-        plugins.chain(self.agents.values()).chain(self.charms.values()).copied()
+        plugins
+            .chain(self.agents.values())
+            .copied()
+            .chain(self.charms.values().flat_map(Imported::blobs))
     }
 }
-
-/// The charms that were imported, and their blobs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct ListCharms {}

@@ -193,7 +193,10 @@ impl Bootstrap {
     /// Reads and checks all that can be before anything is made.
     fn setup(&self, place: &Resolved, wanted: Option<&Wanted>, vetted: Vetted) -> Result<Setup> {
         let manifest = &place.plugin.manifest;
-        let model_defaults = arguments::settings(&self.model_default, None)?;
+        let mut model_defaults = arguments::settings(&self.model_default, None)?;
+        if let Some(mirror) = crate::store::from_environment() {
+            model_defaults.entry(model_config::CHARMHUB_URL.into()).or_insert(mirror);
+        }
         for (key, text) in &model_defaults {
             model_config::parse(key, text, &manifest.config)?;
         }

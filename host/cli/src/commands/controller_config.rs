@@ -8,13 +8,14 @@ use crate::{
     ui::{self, Listing, Table},
 };
 
-/// Show or change the controller's policy on plugins
+/// Show or change the controller's policy on plugins and on Charmhub
 #[derive(Args)]
 #[command(after_help = "Options:
   required-plugin-signers  How many trusted keys must have signed a plugin
   allow-unsigned-plugins   Whether --allow-unsigned can stand in for those signatures
   blocked-plugins          The digests of plugins that never run, separated by commas
   built-in-plugins         Whether the plugins that come with coven run
+  charmhub                 Whether coven may call Charmhub, or any mirror of it
 
 Examples:
   coven controller-config

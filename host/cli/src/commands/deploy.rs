@@ -123,14 +123,7 @@ impl Deploy {
 
     /// What to ask the store for.
     fn query(&self) -> Result<StoreQuery, Refusal> {
-        let query = charms::store_name(&self.charm)?;
-        if query.revision.is_some() && self.revision.is_some() {
-            return Err(Refusal::invalid(
-                "the revision is given both in the name and by --revision",
-            ));
-        }
-        let revision = self.revision.or(query.revision);
-        Ok(StoreQuery { channel: self.channel.clone(), revision, ..query })
+        charms::narrow(charms::store_name(&self.charm)?, self.channel.clone(), self.revision)
     }
 
     fn bundle(&self) -> Result {

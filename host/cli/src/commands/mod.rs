@@ -12,6 +12,7 @@ mod airgap;
 mod applications;
 mod autoload_credentials;
 mod bootstrap;
+mod charmhub;
 mod check_cloud;
 mod clouds;
 mod config;
@@ -122,6 +123,12 @@ commands! {
     applications::Expose,
     applications::Unexpose,
     applications::RemoveApplication,
+
+    // Charmhub
+    charmhub::Find,
+    charmhub::Info,
+    charmhub::Download,
+    charmhub::CharmResources,
 
     // Storage and spaces
     storage::Storage,

@@ -2,8 +2,8 @@
 
 use coven_api::calls::*;
 use coven_model::{
-    Refusal,
-    charmhub::{Resolved, StoreBundle},
+    Refusal, RefusalKind,
+    charmhub::{CharmSource, Resolved, StoreBundle, StoreQuery},
 };
 
 use super::routes::{ModelCaller, Routes};
@@ -15,7 +15,16 @@ pub fn routes(routes: Routes) -> Routes {
 
 async fn deploy(request: ModelCaller, deploy: Deploy) -> Result<Deployed, Refusal> {
     let source = deploy.source(&request.live.state.read());
-    let charm = charms::resolve(&request, &source, &deploy.resources).await?;
+    let charm = match (charms::resolve(&request, &source, &deploy.resources).await, source) {
+        // A base that is insisted on gets the revision for another.
+        (Err(why), CharmSource::Store(query))
+            if deploy.force && why.kind == RefusalKind::NotFound =>
+        {
+            let any_base = CharmSource::Store(StoreQuery { base: None, ..query });
+            charms::resolve(&request, &any_base, &deploy.resources).await?
+        }
+        (resolved, _) => resolved?,
+    };
     request.change(|model, context| deploy.apply(charm, model, context)).await
 }
 
@@ -23,10 +32,13 @@ async fn resolve(request: ModelCaller, call: ResolveCharm) -> Result<Resolved, R
     charms::look_up(&request, &call.source).await
 }
 
-async fn read_bundle(_: ModelCaller, _: ReadStoreBundle) -> Result<Option<StoreBundle>, Refusal> {
-    Ok(None)
+async fn read_bundle(
+    request: ModelCaller,
+    call: ReadStoreBundle,
+) -> Result<Option<StoreBundle>, Refusal> {
+    charms::bundle(&request, &call.query).await
 }
 
-async fn downloads(_: ModelCaller, _: ListDownloads) -> Result<Vec<Download>, Refusal> {
-    Ok(Vec::new())
+async fn downloads(request: ModelCaller, _: ListDownloads) -> Result<Vec<Download>, Refusal> {
+    Ok(request.caller.controller.downloads.list(request.live.uuid))
 }

@@ -1,12 +1,11 @@
 //! Calls about plugins, the trust that they need, and what is carried over an air gap.
 
-use std::collections::BTreeMap;
-
 use coven_api::calls::*;
 use coven_model::{
-    AppName, Digest, Refusal,
+    Refusal,
+    charmhub::Kind,
     manifest::Permissions,
-    registry::{Registry, Release, Trust},
+    registry::{Imported, Registry, Release, Trust},
     text,
 };
 use coven_sandbox::trust::{self, PLUGIN_NAMESPACE, PublicKey};
@@ -23,7 +22,6 @@ pub fn routes(routes: Routes) -> Routes {
         .call(show_trust)
         .call(change_trust)
         .call(import)
-        .call(list_charms)
 }
 
 async fn list(caller: Caller, _: ListPlugins) -> Result<Vec<PluginSummary>, Refusal> {
@@ -153,7 +151,10 @@ async fn import(caller: Caller, call: ImportAirgap) -> Result<PluginOutcome, Ref
         is_vouched_for(registry)?;
         releases.iter().try_for_each(|release| registry.add_plugin(release.clone(), built_in))?;
         index.agents.iter().for_each(|(arch, blob)| registry.agents.insert(*arch, *blob));
-        index.charms.iter().for_each(|(name, blob)| registry.charms.insert(name.clone(), *blob));
+        index
+            .charms
+            .iter()
+            .for_each(|(name, new)| registry.import_charm(name.clone(), new.clone()));
         Ok(())
     })
     .await
@@ -166,10 +167,20 @@ fn examine_all(controller: &Controller, index: &AirgapIndex) -> Result<Vec<Relea
         false => Err(Refusal::invalid(format!("the index calls {found:?} {listed:?}"))),
     };
     index.blobs().try_for_each(|blob| controller.blob(blob).map(drop))?;
-    for (name, blob) in &index.charms {
-        let charm = coven_formats::charm::read(&controller.blob(*blob)?);
-        let charm = charm.map_err(|why| why.at(format_args!("charm \"{name}\"")))?;
-        named(name.as_str(), charm.name.as_str())?;
+    for (name, imported) in &index.charms {
+        let place = |why: Refusal| why.at(format_args!("charm \"{name}\""));
+        let read = |blob| coven_formats::charm::read(&controller.blob(blob)?).map_err(place);
+        match imported {
+            Imported::Local(blob) => named(name.as_str(), read(*blob)?.name.as_str())?,
+            Imported::Store(carried) => {
+                for package in carried.iter().map(|carried| &carried.package) {
+                    named(name.as_str(), package.release.name.as_str())?;
+                    if package.kind == Kind::Charm {
+                        read(package.archive)?;
+                    }
+                }
+            }
+        }
     }
     let mut releases = Vec::new();
     for (name, plugin) in &index.plugins {
@@ -179,9 +190,4 @@ fn examine_all(controller: &Controller, index: &AirgapIndex) -> Result<Vec<Relea
         releases.push(release);
     }
     Ok(releases)
-}
-
-async fn list_charms(caller: Caller, _: ListCharms) -> Result<BTreeMap<AppName, Digest>, Refusal> {
-    let registry = caller.controller.registry.read();
-    Ok(registry.charms.iter().map(|(name, blob)| (name.clone(), *blob)).collect())
 }

@@ -1,10 +1,12 @@
 //! How a charm is named in a request, and what the name turns out to stand for.
 
 mod channel;
+mod package;
 
 use std::str::FromStr;
 
 pub use channel::{Channel, RISKS};
+pub use package::{Carried, Kind, Package, Place, choose, not_released, preference};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -31,6 +33,13 @@ pub struct StoreQuery {
     pub revision: Option<u32>,
     pub base: Option<Base>,
     pub arch: Option<Arch>,
+}
+
+impl StoreQuery {
+    /// As in Juju, amd64 unless another is asked for.
+    pub fn arch(&self) -> Arch {
+        self.arch.unwrap_or(Arch::Amd64)
+    }
 }
 
 impl From<AppName> for StoreQuery {

@@ -1,6 +1,7 @@
 //! The records that belong to the controller as a whole: users, plugins, clouds, credentials, and
 //! each model's claim on them.
 
+mod charms;
 mod clouds;
 mod credentials;
 mod defaults;
@@ -11,6 +12,7 @@ mod trust;
 
 use std::fmt;
 
+pub use charms::Imported;
 pub use credentials::{Candidate, CredentialSet, Preference, Preferred};
 pub use defaults::{Layers, RegionValue, SetModelDefaults};
 pub use models::{Claim, NewModel};
@@ -87,8 +89,8 @@ records! {
         pub trust: One<Trust>,
         /// The releases that were added for each type of cloud. The last is in use.
         pub plugins: Table<CloudType, Vec<Release>>,
-        /// The blob of each charm that can be deployed by name.
-        pub charms: Table<AppName, Digest>,
+        /// What was imported, to be deployed by name.
+        pub charms: Table<AppName, Imported>,
         pub receipts: Receipts,
     }
 }

@@ -21,6 +21,7 @@ const REQUIRED_SIGNERS: &str = "required-plugin-signers";
 const ALLOW_UNSIGNED: &str = "allow-unsigned-plugins";
 const BLOCKED: &str = "blocked-plugins";
 const BUILT_IN: &str = "built-in-plugins";
+const CHARMHUB: &str = "charmhub";
 
 const MAX_SIGNERS: usize = 16;
 
@@ -66,11 +67,19 @@ pub struct Policy {
     pub blocked: BTreeSet<Digest>,
     #[serde(rename = "built-in-plugins")]
     pub built_in: bool,
+    /// Whether the controller may call a charm store.
+    pub charmhub: bool,
 }
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { required_signers: 1, allow_unsigned: true, blocked: BTreeSet::new(), built_in: true }
+        Self {
+            required_signers: 1,
+            allow_unsigned: true,
+            blocked: BTreeSet::new(),
+            built_in: true,
+            charmhub: true,
+        }
     }
 }
 
@@ -82,6 +91,7 @@ impl Policy {
             (ALLOW_UNSIGNED.into(), self.allow_unsigned.to_string()),
             (BLOCKED.into(), text::list(&self.blocked).replace(' ', "")),
             (BUILT_IN.into(), self.built_in.to_string()),
+            (CHARMHUB.into(), self.charmhub.to_string()),
         ])
     }
 
@@ -109,6 +119,7 @@ impl Policy {
             }
             ALLOW_UNSIGNED => self.allow_unsigned = flag()?,
             BUILT_IN => self.built_in = flag()?,
+            CHARMHUB => self.charmhub = flag()?,
             BLOCKED => {
                 let words = value.split(|c: char| c == ',' || c.is_whitespace());
                 let digests = words.filter(|word| !word.is_empty()).map(str::parse::<Digest>);

@@ -6,6 +6,7 @@ use std::{
 };
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
 
 /// Where some clouds serve a machine its own credentials, outside the link-local ranges.
 const METADATA: [IpAddr; 3] = [
@@ -52,6 +53,16 @@ impl AddressGuard {
             Err(Barred::OwnApi((ip, port).into()))
         } else {
             Ok(())
+        }
+    }
+
+    /// Passes any name, whose addresses are for [`GuardedResolver`] to check.
+    pub fn check_url(&self, url: &Url) -> Result<(), Barred> {
+        let port = url.port_or_known_default().unwrap_or_default();
+        match url.host() {
+            Some(Host::Ipv4(ip)) => self.check(ip.into(), port),
+            Some(Host::Ipv6(ip)) => self.check(ip.into(), port),
+            _ => Ok(()),
         }
     }
 

@@ -4,7 +4,7 @@ use coven_model::{
     manifest::HostPattern,
     provider::{CloudError, ErrorKind},
 };
-use url::{Host, Origin, Url};
+use url::{Origin, Url};
 
 use super::{AddressGuard, Site};
 
@@ -75,12 +75,7 @@ impl Policy {
             hint: Some("a plugin reaches only its cloud and the hosts in its manifest".into()),
             ..self.denial(format!("reach {}", place()))
         })?;
-        let ip = match url.host() {
-            Some(Host::Ipv4(ip)) => ip.into(),
-            Some(Host::Ipv6(ip)) => ip.into(),
-            _ => return Ok(Permitted(route)),
-        };
-        match self.guard.check(ip, url.port_or_known_default().unwrap_or_default()) {
+        match self.guard.check_url(url) {
             Ok(()) => Ok(Permitted(route)),
             Err(barred) => Err(self.denial(format!("reach {}: {barred}", place()))),
         }

@@ -58,15 +58,30 @@ impl Settings {
             Route::Extra => (self.extra.clone(), None),
             Route::Cloud | Route::Socket => (self.cloud.clone(), self.identity.clone()),
         };
-        let builder = ClientConfig::builder_with_provider(CRYPTO.clone())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(verifier);
-        Ok(match identity {
-            Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
-            None => builder.with_no_client_auth(),
-        })
+        config(verifier, identity)
     }
+}
+
+/// Believes the system's authorities, and any that are given in PEM.
+pub fn trusting(authorities: Option<&str>) -> Result<ClientConfig, Refusal> {
+    let given =
+        authorities.map(certificates).transpose().map_err(|why| why.at("ca-certificates"))?;
+    config(Arc::new(Verifier::Authorities(given.unwrap_or_default())), None)
+        .map_err(|error| Refusal::unavailable(format!("cannot set up TLS: {error}")))
+}
+
+fn config(
+    verifier: Arc<Verifier>,
+    identity: Option<Arc<CertifiedKey>>,
+) -> Result<ClientConfig, Error> {
+    let builder = ClientConfig::builder_with_provider(CRYPTO.clone())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(verifier);
+    Ok(match identity {
+        Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+        None => builder.with_no_client_auth(),
+    })
 }
 
 /// PEM as people paste it, perhaps indented or with a byte order mark.

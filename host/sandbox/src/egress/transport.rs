@@ -8,8 +8,8 @@ use coven_model::{
 };
 use http::{HeaderValue, Method, header};
 use parking_lot::Mutex;
-use reqwest::Client;
-use rustls::CertificateError;
+use reqwest::{Client, ClientBuilder};
+use rustls::{CertificateError, ClientConfig};
 use url::{Host, Origin, Url};
 
 use super::{
@@ -91,18 +91,7 @@ impl Transport {
     }
 
     fn build(&self, route: Route, url: &Url) -> Result<Client, Box<dyn Error>> {
-        let port = url.port_or_known_default().unwrap_or_default();
-        let mut builder = Client::builder()
-            .tls_backend_preconfigured(self.tls.config(route)?)
-            .dns_resolver(GuardedResolver { guard: self.guard.clone(), port })
-            .redirect(reqwest::redirect::Policy::none())
-            .user_agent(concat!("coven/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(SILENCE_TIMEOUT)
-            .pool_idle_timeout(IDLE_TIMEOUT);
-        if is_loopback(url) {
-            builder = builder.no_proxy();
-        }
+        let mut builder = builder(self.tls.config(route)?, &self.guard, url);
         if route == Route::Socket {
             let socket = self.socket().ok_or_else(|| {
                 format!(
@@ -153,6 +142,20 @@ impl Transport {
     }
 }
 
+/// For the origin of one URL. It follows no redirect.
+pub fn builder(tls: ClientConfig, guard: &AddressGuard, url: &Url) -> ClientBuilder {
+    let port = url.port_or_known_default().unwrap_or_default();
+    let builder = Client::builder()
+        .tls_backend_preconfigured(tls)
+        .dns_resolver(GuardedResolver { guard: guard.clone(), port })
+        .redirect(reqwest::redirect::Policy::none())
+        .user_agent(concat!("coven/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .read_timeout(SILENCE_TIMEOUT)
+        .pool_idle_timeout(IDLE_TIMEOUT);
+    if is_loopback(url) { builder.no_proxy() } else { builder }
+}
+
 fn request(outgoing: Outgoing) -> reqwest::Request {
     let Outgoing { method, url, mut headers, body } = outgoing;
     // Some servers refuse these methods without a length, even if there is no body.
@@ -175,7 +178,7 @@ fn is_loopback(url: &Url) -> bool {
     }
 }
 
-fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     // The `source` of an I/O error skips the error that it wraps.
     let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
     wrapped.map(|inner| inner as &dyn Error).or_else(|| error.source()).map_or(error, root_cause)

@@ -1,6 +1,7 @@
 //! `coven airgap ...`
 
 mod archive;
+mod from_store;
 
 use std::{
     collections::BTreeMap,
@@ -10,14 +11,16 @@ use std::{
 
 use clap::{ArgGroup, Args, Subcommand};
 use coven_api::calls::{AirgapIndex, ImportAirgap};
-use coven_model::{Digest, Refusal, text};
+use coven_model::{Digest, Refusal, registry::Imported, text};
 
+use self::from_store::{Gatherer, Spec};
 use super::plugin::consent::Consent;
 use crate::{
     binaries,
     error::{Result, cannot},
     plugin_file::{PluginFile, signing_key},
     session::ControllerFlag,
+    store::StoreFlag,
     ui::{self, Progress},
 };
 
@@ -33,14 +36,14 @@ pub struct Airgap {
 
 #[derive(Subcommand)]
 enum Command {
-    Export(Export),
+    Export(Box<Export>),
     Import(Import),
 }
 
 impl Airgap {
     pub async fn run(self) -> Result {
         match self.command {
-            Command::Export(command) => command.run(),
+            Command::Export(command) => command.run().await,
             Command::Import(command) => command.run().await,
         }
     }
@@ -49,9 +52,10 @@ impl Airgap {
 /// Pack plugins, agents and charms into one file, under a signed index
 #[derive(Args)]
 #[command(
-    group = ArgGroup::new("content").args(["plugin", "agent", "charm"]).multiple(true).required(true),
-    after_help = "Example:
-  coven airgap export site.tar --key release --plugin acme.wasm --charm ./db.charm"
+    group = ArgGroup::new("content").args(["plugin", "agent", "charm", "store"]).multiple(true).required(true),
+    after_help = "Examples:
+  coven airgap export site.tar --key release --plugin acme.wasm --charm ./db.charm
+  coven airgap export site.tar --key release --store postgresql,channel=14/stable"
 )]
 struct Export {
     /// The file to write
@@ -68,10 +72,17 @@ struct Export {
     /// A .charm file or a charm's directory. May be repeated
     #[arg(long, value_name = "PATH")]
     charm: Vec<PathBuf>,
+    /// A charm on Charmhub with its resources, or a bundle there with its charms. The keys are
+    /// channel, revision, base and arch. May be repeated
+    #[arg(long, value_name = "NAME[,KEY=VALUE...]")]
+    store: Vec<Spec>,
+    #[command(flatten)]
+    charmhub: StoreFlag,
 }
 
 impl Export {
-    fn run(self) -> Result {
+    async fn run(self) -> Result {
+        let key = signing_key(&self.key)?;
         let scratch = tempfile::tempdir().map_err(cannot("make", "a temporary directory"))?;
         let mut files = BTreeMap::new();
         let mut include = |path: &Path| -> Result<Digest, Refusal> {
@@ -100,12 +111,22 @@ impl Export {
             }
             let digest = include(&path)?;
             let charm = coven_formats::charm::read(&path).map_err(|why| why.at(given.display()))?;
-            list(&mut charms, "charm", charm.name, digest)?;
+            list(&mut charms, "charm", charm.name, Imported::Local(digest))?;
+        }
+        if !self.store.is_empty() {
+            let mut gatherer = Gatherer::new(self.charmhub.open().await?, scratch.path());
+            for Spec(query) in &self.store {
+                gatherer.add(query).await?;
+            }
+            for (name, carried) in gatherer.carried {
+                list(&mut charms, "charm", name, Imported::Store(carried))?;
+            }
+            files.extend(gatherer.files);
         }
 
         let index = AirgapIndex { format: AirgapIndex::FORMAT, plugins, agents, charms };
         let json = format!("{:#}\n", serde_json::json!(index));
-        let signatures = signing_key(&self.key)?.sign(AirgapIndex::NAMESPACE, json.as_bytes())?;
+        let signatures = key.sign(AirgapIndex::NAMESPACE, json.as_bytes())?;
         archive::write(&self.file, &json, &signatures, &files)
             .map_err(cannot("write", self.file.display()))?;
         ui::note(format!("Exported {} to {}", contents(&index), self.file.display()));
@@ -129,7 +150,12 @@ fn list<K: Ord + Display, V>(
 fn contents(index: &AirgapIndex) -> String {
     let plugins = index.plugins.keys().map(|name| format!("plugin {name:?}"));
     let agents = index.agents.keys().map(|arch| format!("the agent for {arch}"));
-    let charms = index.charms.keys().map(|name| format!("charm \"{name}\""));
+    let charms = index.charms.iter().map(|(name, imported)| match imported {
+        Imported::Local(_) => format!("charm \"{name}\""),
+        Imported::Store(carried) => text::list(carried.iter().map(|carried| {
+            format!("{} revision {}", carried.package, carried.package.release.revision)
+        })),
+    });
     text::list(plugins.chain(agents).chain(charms))
 }
 
