@@ -44,6 +44,7 @@ test-clouds: debug $(VENV)/.clouds
 
 bench: build charms
 	$(RELEASE) -p coven -p coven-agent -p coven-bench --bin coven-bench
+	$(VENV)/bin/python examples/charms/pack.py target/charms tests/bench/talker
 	COVEN_BIN=target/release PYTHONPATH=tests $(VENV)/bin/python -m bench.run \
 		target/$(HOST)/release/coven-bench target/charms target/bench.json
 

@@ -1,37 +1,19 @@
 """Measures the release binaries, prints a table, and writes it as JSON. `make bench` runs it."""
 
 import json
-import re
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
+from bench import hooks
+from bench.figure import MB, Figure, memory_mb, ratio, under
 from harness.client import BIN, Client
 
-MB = 1_000_000
 BOOTSTRAPS = 5
-
-
-@dataclass(frozen=True)
-class Figure:
-    name: str
-    value: float
-    aim: str
-    met: bool
-
-
-def under(name: str, value: float, limit: float, unit: str) -> Figure:
-    return Figure(name, round(value, 3), f"under {limit:g} {unit}", value < limit)
-
-
-def resident_mb(pid: int) -> float:
-    found = re.search(r"VmRSS:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())
-    assert found
-    return int(found[1]) * 1024 / MB
 
 
 def bootstrap_seconds() -> float:
@@ -53,8 +35,8 @@ def deploy(coven: Client, charms: Path) -> Iterator[Figure]:
     elapsed = time.monotonic() - began
     assert all(app["application-status"]["current"] == "active" for app in applications)
     yield under("deploy two related charms, until active (s)", elapsed, 10, "s")
-    yield under("idle controller, resident (MB)", resident_mb(controller.pid), 40, "MB")
-    yield under("idle agent, resident (MB)", resident_mb(model.agent_pid(0)), 10, "MB")
+    yield under("idle controller, resident (MB)", memory_mb(controller.pid), 40, "MB")
+    yield under("idle agent, resident (MB)", memory_mb(model.agent_pid(0)), 10, "MB")
 
 
 def sandbox(tool: Path) -> Iterator[Figure]:
@@ -66,7 +48,7 @@ def sandbox(tool: Path) -> Iterator[Figure]:
     plugin, native = got["sandboxed-listing"], got["native-listing"]
     print(f"listing through a plugin {plugin * 1e3:.2f} ms, natively {native * 1e3:.2f} ms")
     name = "listing 1,000 instances through a plugin, over natively"
-    yield Figure(name, round(plugin / native, 2), "at most 2", plugin / native <= 2)
+    yield ratio(name, plugin / native, 2)
     for plugin, size in got["plugin-sizes"].items():
         yield under(f"size of the {plugin} plugin (MB)", size / MB, 1, "MB")
 
@@ -80,6 +62,7 @@ def measure(tool: Path, charms: Path) -> Iterator[Figure]:
         yield from deploy(coven, charms)
     yield under("size of the agent (MB)", (BIN / "coven-agent").stat().st_size / MB, 10, "MB")
     yield from sandbox(tool)
+    yield from hooks.measure(charms)
 
 
 def main() -> None:
