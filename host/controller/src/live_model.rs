@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
 use coven_model::{MachineId, Model, ModelUuid, Timestamp, firewall, observed::Observed};
 use coven_store::{Owner as Key, Store};
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -39,7 +40,7 @@ impl LiveModel {
 
     /// Runs a task for as long as the model exists.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.ended.clone().run_until_cancelled_owned(task));
+        tokio::spawn(self.ended.clone().run_until_cancelled_owned(task.boxed()));
     }
 
     pub fn end(&self) {

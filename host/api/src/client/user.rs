@@ -8,7 +8,7 @@ use std::{
 
 use bytes::Bytes;
 use coven_model::{Digest, ModelUuid, Refusal, Secret};
-use futures_util::TryStreamExt;
+use futures_util::{TryStreamExt, future::BoxFuture};
 use http::{HeaderValue, Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
@@ -49,7 +49,7 @@ impl Client {
     }
 
     pub async fn call<C: Call>(&self, call: &C) -> Result<C::Reply, Error> {
-        self.post(C::NAME, &C::path(), encode(call)?).await
+        Ok(decode(C::NAME, &self.post(C::NAME, &C::path(), encode(call)?).await?)?)
     }
 
     pub async fn model_call<C: ModelCall>(
@@ -57,7 +57,7 @@ impl Client {
         model: ModelUuid,
         call: &C,
     ) -> Result<C::Reply, Error> {
-        self.post(C::NAME, &C::path(model), encode(call)?).await
+        Ok(decode(C::NAME, &self.post(C::NAME, &C::path(model), encode(call)?).await?)?)
     }
 
     /// Streams a file whose digest is known. `progress` is told how many bytes have gone so far.
@@ -91,12 +91,22 @@ impl Client {
         }
     }
 
-    async fn post<R: DeserializeOwned>(
+    /// Boxed, so that it is compiled once and not for every call.
+    fn post<'a>(
+        &'a self,
+        name: &'a str,
+        path: &'a str,
+        json: Bytes,
+    ) -> BoxFuture<'a, Result<Bytes, Error>> {
+        Box::pin(self.post_until_answered(name, path, json))
+    }
+
+    async fn post_until_answered(
         &self,
         name: &str,
         path: &str,
         json: Bytes,
-    ) -> Result<R, Error> {
+    ) -> Result<Bytes, Error> {
         let id = HeaderValue::try_from(Uuid::new_v4().to_string())
             .map_err(|error| Refusal::invalid(error.to_string()))?;
         let mut connection = self.connect(self.dialer.deadline()).await.map_err(Error::Unreachable);
@@ -107,7 +117,8 @@ impl Client {
             headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
             headers.insert(REQUEST_ID, id.clone());
             let lost = match self.exchange(connection?, request).await {
-                Ok((status, body)) => return Ok(decode(name, status, &body)?),
+                Ok((status, body)) if status.is_success() => return Ok(body),
+                Ok((status, body)) => return Err(dial::refusal(status, &body).into()),
                 Err(failure) => failure,
             };
             let until = *resend_until.get_or_insert_with(|| self.dialer.deadline());
@@ -170,10 +181,7 @@ fn encode(call: &impl Serialize) -> Result<Bytes, Refusal> {
     Ok(json.into())
 }
 
-fn decode<R: DeserializeOwned>(name: &str, status: StatusCode, body: &[u8]) -> Result<R, Refusal> {
-    if !status.is_success() {
-        return Err(dial::refusal(status, body));
-    }
+fn decode<R: DeserializeOwned>(name: &str, body: &[u8]) -> Result<R, Refusal> {
     serde_json::from_slice(body).map_err(|error| {
         Refusal::unsupported(format!("cannot read the controller's reply to {name}: {error}"))
             .hint("use the same version of coven as the controller")

@@ -1,12 +1,16 @@
 //! Turns typed calls into routes. Each authenticates its caller before it reads the request.
 
-use std::sync::Arc;
+use std::{fmt::Display, sync::Arc};
 
 use axum::{
     Json, Router,
-    body::Body,
+    body::{Body, Bytes},
     extract::{FromRequestParts, Path},
-    http::{HeaderMap, StatusCode, header::AUTHORIZATION, request::Parts},
+    http::{
+        HeaderMap, StatusCode,
+        header::{AUTHORIZATION, CONTENT_TYPE},
+        request::Parts,
+    },
     response::{IntoResponse, Response},
     routing::post,
 };
@@ -17,6 +21,7 @@ use coven_model::{
     registry::Registry,
     text,
 };
+use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{controller::Controller, live_model::LiveModel};
@@ -125,22 +130,45 @@ impl ModelCaller {
     }
 }
 
-async fn parse<T: DeserializeOwned>(body: Body) -> Result<T, Refusal> {
-    let bytes = axum::body::to_bytes(body, MAX_REQUEST).await.map_err(|_| {
+async fn read(body: Body) -> Result<Bytes, Refusal> {
+    axum::body::to_bytes(body, MAX_REQUEST).await.map_err(|_| {
         Refusal::invalid(format!("the request was cut short, or is over {} MiB", MAX_REQUEST >> 20))
-    })?;
-    serde_json::from_slice(&bytes).map_err(|error| {
+    })
+}
+
+fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Refusal> {
+    serde_json::from_slice(json).map_err(|error| {
         let reason = error.to_string();
         Refusal::invalid(format!("malformed request: {}", text::shorten(&reason, 300)))
     })
 }
 
+/// A handler at work, which ends in JSON. Routes see only this, so that the server's machinery is
+/// compiled once and not for every call.
+type Work = BoxFuture<'static, Result<Vec<u8>, Refusal>>;
+
+type Handler<Who> = Arc<dyn Fn(Who, &[u8]) -> Result<Work, Refusal> + Send + Sync>;
+
+fn erase<Who: 'static, C, R, F>(handler: fn(Who, C) -> F) -> Handler<Who>
+where
+    C: DeserializeOwned + 'static,
+    R: Serialize,
+    F: Future<Output = Result<R, Refusal>> + Send + 'static,
+{
+    Arc::new(move |who, json| {
+        let reply = handler(who, parse(json)?);
+        Ok(Box::pin(async { serde_json::to_vec(&reply.await?).map_err(broke) }))
+    })
+}
+
+fn broke(error: impl Display) -> Refusal {
+    Refusal::unavailable(format!("the controller failed: {error}"))
+}
+
 /// A handler runs to its end even if its client hangs up, so that nothing is left half done.
-async fn finish<R: Send + 'static>(
-    work: impl Future<Output = Result<R, Refusal>> + Send + 'static,
-) -> Result<Json<R>, Failure> {
-    let broke = |error| Refusal::unavailable(format!("the controller failed: {error}"));
-    Ok(Json(tokio::spawn(work).await.map_err(broke)??))
+async fn finish(work: Work) -> Result<Response, Failure> {
+    let json = tokio::spawn(work).await.map_err(broke)??;
+    Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
 }
 
 #[derive(Default)]
@@ -159,21 +187,29 @@ impl Routes {
     where
         F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
     {
+        self.route(&C::path(), erase(handler))
+    }
+
+    fn route(self, path: &str, handler: Handler<Caller>) -> Self {
         let route = move |caller: Caller, body: Body| async move {
-            finish(handler(caller, parse(body).await?)).await
+            finish(handler(caller, &read(body).await?)?).await
         };
-        Self(self.0.route(&C::path(), post(route)))
+        Self(self.0.route(path, post(route)))
     }
 
     pub fn model_call<C: ModelCall, F>(self, handler: fn(ModelCaller, C) -> F) -> Self
     where
         F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
     {
+        self.model_route(C::NAME, erase(handler))
+    }
+
+    fn model_route(self, name: &str, handler: Handler<ModelCaller>) -> Self {
         let route = move |caller: Caller, Path(model): Path<String>, body: Body| async move {
             let live = caller.controller.model(model.parse()?)?;
-            finish(handler(ModelCaller { caller, live }, parse(body).await?)).await
+            finish(handler(ModelCaller { caller, live }, &read(body).await?)?).await
         };
-        Self(self.0.route(&format!("/v1/models/{{model}}/{}", C::NAME), post(route)))
+        Self(self.0.route(&format!("/v1/models/{{model}}/{name}"), post(route)))
     }
 
     /// A call that is nothing but a command of the model's.
