@@ -61,7 +61,9 @@ class Machine:
 
 
 def test_an_agents_key_is_good_only_for_its_own_machine(model, charm, tmp_path):
-    model.run("deploy", charm("mine"))
+    (tmp_path / "key").write_text("private")
+    needy = charm("mine", resources={"key": {"type": "file", "filename": "key"}})
+    model.run("deploy", needy, "--resource", f"key={tmp_path / 'key'}")
     model.run("deploy", charm("theirs"))
     model.wait()
     mine, theirs = (Machine(model.root(number), tmp_path) for number in (0, 1))
@@ -79,6 +81,8 @@ def test_an_agents_key_is_good_only_for_its_own_machine(model, charm, tmp_path):
     assert [result["Err"]["kind"] for result in refused] == ["forbidden"] * 3
     assert model.unit("theirs/0")["workload-status"]["current"] == "active"
 
+    resource = f"/v1/blobs/{view['units']['mine/0']['resources']['key']['content']['blob']}"
+    assert [mine.status("GET", resource), theirs.status("GET", resource)] == [200, 403]
     blob = f"/v1/blobs/{view['units']['mine/0']['archive']}"
     assert mine.status("GET", blob) == 200
     assert theirs.status("GET", blob) == 403

@@ -59,6 +59,7 @@ impl Logs {
     /// Logs something about the machine.
     pub fn say(&self, level: Level, message: impl AsRef<str>) {
         let line = line(&self.entity, level, MODULE, message.as_ref());
+        coven_api::own_log::trim();
         let _ = io::stderr().write_all(render(&line).as_bytes());
         self.push(line);
     }
@@ -159,5 +160,20 @@ mod tests {
         assert!(lines[0].message.starts_with(&format!("dropped {dropped} log lines")));
         assert_eq!(lines[1].message, dropped.to_string());
         assert_eq!(logs.take(), []);
+    }
+
+    #[test]
+    fn a_units_log_keeps_two_files_and_cuts_long_lines() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("unit-a-0.log");
+        let logs = Arc::new(Logs::new("0".parse().unwrap()));
+        for _ in 0..2 {
+            File::create(&path).unwrap().set_len(MAX_FILE).unwrap();
+            let log = UnitLog::new(logs.clone(), "a/0".parse().unwrap(), path.clone());
+            log.say(Level::Info, "the last of the old file");
+            log.relay(Level::Info, "install", &"x".repeat(10 * MAX_MESSAGE));
+        }
+        assert_eq!(fs::read_dir(&dir).unwrap().count(), 2);
+        assert!(path.metadata().unwrap().len() < 2 * MAX_MESSAGE as u64);
     }
 }

@@ -1,5 +1,6 @@
 //! The agent of one machine. Under other names, the same binary is each of the hook tools.
 
+mod charm;
 mod disk;
 mod facts;
 mod guest;

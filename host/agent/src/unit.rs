@@ -2,11 +2,11 @@
 
 mod tasks;
 
-use std::{fs, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use coven_model::{
-    Digest, Timestamp, UnitName,
+    Timestamp, UnitName,
     agent::{Request, UnitView, Update},
     log::Level,
     state::Activity,
@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
+    charm::CharmFiles,
     disk,
     hook::{self, Failed},
     link::{Shown, backoff},
@@ -32,8 +33,6 @@ const QUIET_TRIES: u32 = 4;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Record {
     seen: Seen,
-    /// The archive that has been unpacked.
-    charm: Option<Digest>,
     /// The machine's boot mark when this was saved.
     boot: String,
 }
@@ -43,6 +42,8 @@ struct Unit {
     name: UnitName,
     log: Arc<UnitLog>,
     inbox: Arc<Inbox>,
+    /// Whether the charm's files are known to be whole.
+    has_charm: bool,
     has_tools: bool,
     /// Whether the controller has heard all that [`Seen::at_rest`] says.
     reported: bool,
@@ -69,6 +70,7 @@ pub async fn run(machine: Arc<Machine>, name: UnitName) -> UnitName {
         name: name.clone(),
         log,
         inbox: machine.inboxes.open(&name),
+        has_charm: false,
         has_tools: false,
         reported: false,
         unsaved: false,
@@ -177,7 +179,7 @@ impl Unit {
         }
         match step {
             Step::Run(_) => {
-                self.prepare(record, view).await?;
+                self.prepare(view).await?;
                 self.take_turn(record).await?;
             }
             Step::Send(update) => self.send(vec![update]).await?,
@@ -191,6 +193,13 @@ impl Unit {
                     }
                 }
                 (self.unsaved, self.reported) = (true, false);
+            }
+            Step::Swap => {
+                self.has_charm = false;
+                CharmFiles::of(&self.machine, &self.name).replace(view).await?;
+                record.seen.swapped(view);
+                (self.has_charm, self.unsaved) = (true, true);
+                self.save(record).await?;
             }
             Step::Skip => {
                 record.seen.skip(view);
@@ -231,31 +240,13 @@ impl Unit {
     }
 
     /// Puts the charm and the hook tools in place, if they are not yet.
-    async fn prepare(&mut self, record: &mut Record, view: &UnitView) -> Result<()> {
+    async fn prepare(&mut self, view: &UnitView) -> Result<()> {
         let layout = &self.machine.layout;
-        if record.charm.is_none() {
-            let (home, charm) = (layout.home(&self.name), layout.charm(&self.name));
-            let archive = home.join("download.charm");
-            fs::create_dir_all(&home).with_context(|| format!("cannot make {}", home.display()))?;
-            let downloaded = self.machine.link.download(&view.archive, &archive).await;
-            downloaded.with_context(|| format!("cannot download {}", view.charm))?;
-            // A guest shares its filesystem, and all that is waiting to be written, with its host.
-            let (revision, sync) = (view.charm.revision, layout.guest_root().is_none());
-            let unpack = move || {
-                disk::remove(&charm)?;
-                fs::create_dir(&charm)?;
-                coven_formats::charm::unpack(&archive, &charm)?;
-                disk::remove(&charm.join("revision"))?;
-                fs::write(charm.join("revision"), revision.to_string())?;
-                disk::remove(&archive)?;
-                if sync {
-                    rustix::fs::syncfs(fs::File::open(&charm)?)?;
-                }
-                Ok(())
-            };
-            disk::run(unpack).await.with_context(|| format!("cannot unpack {}", view.charm))?;
-            record.charm = Some(view.archive);
+        let files = CharmFiles::of(&self.machine, &self.name);
+        if !self.has_charm && !files.are_whole()? {
+            files.replace(view).await?;
         }
+        self.has_charm = true;
         if !self.has_tools {
             disk::link_all(&layout.tools(&self.name), tools::names(), &layout.binary)?;
             self.has_tools = true;

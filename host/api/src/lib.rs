@@ -8,6 +8,7 @@ pub mod agent;
 pub mod calls;
 pub mod client;
 pub mod frames;
+pub mod own_log;
 pub mod pki;
 pub mod relay;
 

@@ -10,14 +10,14 @@ use crate::error::Error;
 
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
 const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
-    add-space add-storage add-user attach-resource attach-storage bind \
+    add-space add-storage add-user attach-storage bind \
     cancel-task change-user-password consume \
     create-backup create-storage-pool dashboard debug-code debug-hooks \
     detach-storage diff-bundle disable-command disable-user \
     download-backup enable-command enable-ha enable-user exec export-bundle \
     find-offers grant grant-cloud grant-secret import-ssh-key login logout \
-    migrate offer offers operations refresh register \
-    remove-offer remove-saas remove-secret remove-storage remove-user resources \
+    migrate offer offers operations register \
+    remove-offer remove-saas remove-secret remove-storage remove-user \
     resume-relation revoke revoke-cloud revoke-secret run scale-application secrets \
     set-application-base show-action \
     show-offer show-operation show-secret show-storage show-task show-user spaces \

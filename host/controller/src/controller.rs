@@ -106,12 +106,20 @@ impl Controller {
         })
     }
 
-    /// The file of a blob that a request names.
+    /// The file of a blob that a request names. It stays for long enough to be named by a record.
     pub fn blob(&self, digest: coven_model::Digest) -> Result<std::path::PathBuf, Refusal> {
-        match self.blobs.contains(digest) {
+        match self.blobs.renew(digest) {
             true => Ok(self.blobs.path(digest)),
             false => Err(Refusal::not_found(format!("blob {digest}")).hint("upload it first")),
         }
+    }
+
+    /// For just before a record names blobs that took so long to gather that some may have gone.
+    pub fn require_blobs(
+        &self,
+        mut blobs: impl Iterator<Item = coven_model::Digest>,
+    ) -> Result<(), Refusal> {
+        blobs.try_for_each(|blob| self.blob(blob).map(drop))
     }
 
     /// A blob that a request names, as a resource.

@@ -9,6 +9,7 @@ mod clouds;
 mod controller;
 mod data_dir;
 mod elections;
+mod housekeeping;
 mod http;
 mod live_model;
 mod model_log;
@@ -46,6 +47,7 @@ pub async fn serve(dir: &Path, builtins: Builtins) -> Result<(), Refusal> {
     let listener = http::bind(address)?;
     let controller = Controller::open(dir, store, address, builtins).await?;
     tracing::info!("controller {} is listening on {address}", controller.registry.read().info.name);
+    tokio::spawn(housekeeping::run(controller.clone()));
     tokio::select! {
         outcome = http::serve(listener, controller) => outcome,
         _ = terminate.recv() => Ok(()),

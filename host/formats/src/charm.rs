@@ -6,6 +6,7 @@ mod assumes;
 mod layout;
 mod metadata;
 mod pack;
+mod prune;
 mod resources;
 mod storage;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use self::archive::Archive;
 pub use self::{
     layout::{MAX_ENTRIES, MAX_UNPACKED},
     pack::pack,
+    prune::{paths, prune},
     unpack::unpack,
 };
 use crate::yaml::Document;

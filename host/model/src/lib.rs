@@ -5,6 +5,7 @@
 pub mod address;
 pub mod agent;
 mod base;
+mod blobs;
 pub mod boot;
 pub mod charm;
 pub mod charmhub;

@@ -31,7 +31,9 @@ impl Model {
             && self.units_of(name).next().is_none()
             && self.relations_of(name).next().is_none()
         {
-            self.applications.remove(name);
+            if let Some(app) = self.applications.remove(name) {
+                self.release_charm(&app.charm);
+            }
             self.forget_history(&Entity::Application(name.clone()));
         }
     }

@@ -1,10 +1,10 @@
 //! Resources: files that a charm declares, and that an operator or a store supplies.
 
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AppName, Digest, Model, Refusal, ResourceName, charm::Charm, text};
+use crate::{AppName, Digest, Model, Refusal, ResourceName, UnitName, charm::Charm, text};
 
 /// A resource as a charm declares it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,15 +20,6 @@ pub struct ResourceSpec {
 pub enum ResourceKind {
     File,
     OciImage,
-}
-
-impl fmt::Display for ResourceKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::File => "file",
-            Self::OciImage => "oci-image",
-        })
-    }
 }
 
 /// What a request asks a resource to be.
@@ -52,6 +43,25 @@ pub struct Resource {
 
 pub type Resources = BTreeMap<ResourceName, Resource>;
 
+/// A resource as a unit's agent sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResourceView {
+    pub kind: ResourceKind,
+    pub filename: String,
+    /// None until it is supplied.
+    pub content: Option<Resource>,
+}
+
+impl ResourceView {
+    pub(crate) fn all(charm: &Charm, supplied: &Resources) -> BTreeMap<ResourceName, Self> {
+        let view = |(name, spec): (&ResourceName, &ResourceSpec)| {
+            let content = supplied.get(name).copied();
+            (name.clone(), Self { kind: spec.kind, filename: spec.filename.clone(), content })
+        };
+        charm.resources.iter().map(view).collect()
+    }
+}
+
 /// Counts the times that an application was given a charm or a resource. A unit runs
 /// `upgrade-charm` when this has moved.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,20 +74,28 @@ pub struct Edition {
 impl Charm {
     /// A resource that can be supplied to this charm.
     pub fn file_resource(&self, name: &ResourceName) -> Result<&ResourceSpec, Refusal> {
-        let (charm, known) = (&self.name, self.resources.keys());
-        match self.resources.get(name) {
-            Some(spec) if spec.kind == ResourceKind::File => Ok(spec),
-            Some(_) => Err(Refusal::unsupported(format!(
-                "resource \"{name}\" of charm \"{charm}\" is an OCI image"
-            ))
-            .hint("images are for Kubernetes charms; coven has file resources only")),
-            None => Err(Refusal::invalid(format!("charm \"{charm}\" has no resource \"{name}\""))
-                .hint(match self.resources.is_empty() {
-                    true => "its metadata.yaml declares none".into(),
-                    false => format!("it has {}", text::list(known.clone())),
-                })
-                .suggest(name.as_str(), known)),
+        find_file(&self.resources, name, &format!("charm \"{}\"", self.name))
+    }
+}
+
+/// A resource that can be supplied, among those that are declared. `owner` reads like `charm "db"`.
+pub fn find_file<'a>(
+    declared: &'a BTreeMap<ResourceName, ResourceSpec>,
+    name: &ResourceName,
+    owner: &str,
+) -> Result<&'a ResourceSpec, Refusal> {
+    match declared.get(name) {
+        Some(spec) if spec.kind == ResourceKind::File => Ok(spec),
+        Some(_) => {
+            Err(Refusal::unsupported(format!("resource \"{name}\" of {owner} is an OCI image"))
+                .hint("images are for Kubernetes charms; coven has file resources only"))
         }
+        None => Err(Refusal::invalid(format!("{owner} has no resource \"{name}\""))
+            .hint(match declared.is_empty() {
+                true => "its metadata.yaml declares none".into(),
+                false => format!("it has {}", text::list(declared.keys())),
+            })
+            .suggest(name.as_str(), declared.keys())),
     }
 }
 
@@ -97,5 +115,26 @@ impl Model {
         }
         app.edition.number += u64::from(changed);
         Ok(changed)
+    }
+
+    /// Notes what `resource-get` gave a unit, unless the charm has dropped that resource since.
+    pub(crate) fn note_fetched(
+        &mut self,
+        unit: &UnitName,
+        name: ResourceName,
+        resource: Resource,
+    ) -> Result<(), Refusal> {
+        if self.application(&unit.app)?.resources.contains_key(&name) {
+            self.unit_mut(unit)?.resources.insert(name, resource);
+        }
+        Ok(())
+    }
+
+    /// Notes that a unit has the files of an edition, unless there is a later one by now.
+    pub(crate) fn note_upgraded(&mut self, unit: &UnitName, edition: u64) -> Result<(), Refusal> {
+        if self.application(&unit.app)?.edition.number == edition {
+            self.unit_mut(unit)?.upgrading_from = None;
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,13 @@
 //! Large files, named by their SHA-256 digest.
 
 use std::{
+    collections::BTreeSet,
     fmt::Display,
     io,
     path::{Path, PathBuf},
     pin::pin,
-    sync::Arc,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, SystemTime},
 };
 
 use coven_model::{Digest, Hasher};
@@ -26,6 +28,8 @@ const BUFFER_BYTES: usize = 256 << 10;
 #[derive(Clone, Debug)]
 pub struct Blobs {
     dir: Arc<Path>,
+    /// Keeps a blob from being stored or renewed between being found stale and being deleted.
+    turn: Arc<Mutex<()>>,
 }
 
 impl Blobs {
@@ -37,7 +41,7 @@ impl Blobs {
         let incoming = dir.join(INCOMING);
         unless_missing(std::fs::remove_dir_all(&incoming)).map_err(Error::io(&incoming))?;
         std::fs::create_dir(&incoming).map_err(Error::io(&incoming))?;
-        Ok(Self { dir: dir.into() })
+        Ok(Self { dir: dir.into(), turn: Arc::default() })
     }
 
     /// Stores at most `limit` bytes, and returns their digest and size once they are durable.
@@ -71,9 +75,11 @@ impl Blobs {
         file.flush().await.map_err(&failed)?;
         file.get_ref().sync_all().await.map_err(&failed)?;
 
-        let path = self.path(found);
+        let (path, blobs) = (self.path(found), self.clone());
         let publish = move || {
+            let turn = blobs.take_turn();
             draft.persist(&path).map_err(|failure| Error::io(&path)(failure.error))?;
+            drop(turn);
             directory::sync_name(&path)
         };
         tokio::task::spawn_blocking(publish).await.map_err(|_| Error::Stopped)??;
@@ -96,6 +102,39 @@ impl Blobs {
 
     pub fn contains(&self, digest: Digest) -> bool {
         self.path(digest).is_file()
+    }
+
+    /// Says whether a blob is there, and if so keeps it from [`Self::collect`] for another grace.
+    pub fn renew(&self, digest: Digest) -> bool {
+        let _turn = self.take_turn();
+        let file = std::fs::File::open(self.path(digest));
+        // A disk that refuses this will refuse to delete the file too.
+        file.map(|file| drop(file.set_modified(SystemTime::now()))).is_ok()
+    }
+
+    /// Renews the blobs that are `named`, and deletes any other that has not been stored or renewed
+    /// for the `grace`. Says how many it deleted. It blocks.
+    pub fn collect(&self, named: &BTreeSet<Digest>, grace: Duration) -> Result<usize, Error> {
+        let mut deleted = 0;
+        for entry in std::fs::read_dir(&self.dir).map_err(Error::io(&self.dir))? {
+            let name = entry.map_err(Error::io(&self.dir))?.file_name();
+            let Ok(digest) = name.to_string_lossy().parse() else { continue };
+            if named.contains(&digest) {
+                self.renew(digest);
+                continue;
+            }
+            let (path, _turn) = (self.path(digest), self.take_turn());
+            let renewed = path.metadata().and_then(|found| found.modified());
+            if renewed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age >= grace)) {
+                std::fs::remove_file(&path).map_err(Error::io(&path))?;
+                deleted += 1;
+            }
+        }
+        Ok(deleted)
+    }
+
+    fn take_turn(&self) -> MutexGuard<'_, ()> {
+        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Removing a blob that is not there is no error.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use coven_model::{
-    EndpointName, Refusal,
+    EndpointName, Refusal, ResourceName,
     log::Level,
     ports::PortRange,
     state::{Edits, WorkloadState},
@@ -22,6 +22,7 @@ pub enum Call {
     RelationGet { relation: RelationArg, app: bool, key: Option<String>, of: Option<String> },
     RelationSet { relation: RelationArg, app: bool, edits: Edits },
     RelationModelGet { relation: RelationArg },
+    ResourceGet { name: ResourceName },
     IsLeader,
     LeaderGet { key: Option<String> },
     LeaderSet { edits: Edits },

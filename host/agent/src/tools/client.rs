@@ -53,6 +53,10 @@ fn invoke(tool: &Tool, words: &[OsString]) -> Result<(), Error> {
     let call = (tool.call)(&mut args)?;
     args.finish()?;
     let mut value = socket::ask(call)?;
+    // charmhelpers would take a line break for a part of the path.
+    if let ("resource-get", Some(path)) = (tool.name, value.as_str()) {
+        return print(None, path);
+    }
     if tool.name == "network-get" && !matches!(format, Format::Json) {
         super::network::add_old_names(&mut value);
     }

@@ -124,6 +124,7 @@ impl<'a> Context<'a> {
             Call::RelationModelGet { relation } => {
                 self.relation(relation).map(|_| json!({"uuid": self.shown.view.model.uuid}))
             }
+            Call::ResourceGet { name } => self.resource_get(name).await,
             Call::IsLeader => Ok(json!(self.term().await.is_some())),
             Call::LeaderGet { key } => {
                 Ok(self.latest(|view| pick(&view.leader_settings, key)).await)

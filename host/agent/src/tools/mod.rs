@@ -12,6 +12,7 @@ pub mod juju_exec;
 mod machine;
 mod network;
 mod relations;
+mod resources;
 mod socket;
 mod storage;
 mod table;

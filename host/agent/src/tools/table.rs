@@ -34,6 +34,7 @@ const FAMILIES: &[&[Tool]] = &[
     super::network::TOOLS,
     super::relations::TOOLS,
     super::storage::TOOLS,
+    super::resources::TOOLS,
 ];
 
 /// The tools of features that coven lacks, which say so rather than go missing.

@@ -40,10 +40,9 @@ impl Unit {
         self.run_task(record, *id, task).await.map(|()| true)
     }
 
-    async fn get_ready(&mut self, record: &mut Record, view: &UnitView) -> Result<()> {
-        let before = record.clone();
-        self.prepare(record, view).await?;
-        if self.unsaved || *record != before {
+    async fn get_ready(&mut self, record: &Record, view: &UnitView) -> Result<()> {
+        self.prepare(view).await?;
+        if self.unsaved {
             self.save(record).await?;
         }
         Ok(())

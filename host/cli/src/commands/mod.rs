@@ -32,9 +32,11 @@ mod model_defaults;
 mod models;
 mod operations;
 pub mod plugin;
+mod refresh;
 mod relations;
 mod relays;
 mod remove_machine;
+mod resources;
 mod retry_provisioning;
 mod run;
 mod servers;
@@ -111,6 +113,9 @@ commands! {
     deploy::Deploy,
     config::Config,
     trust::Trust,
+    refresh::Refresh,
+    resources::Resources,
+    resources::AttachResource,
     relations::Integrate,
     relations::RemoveRelation,
     show_application::ShowApplication,

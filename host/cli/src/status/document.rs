@@ -9,7 +9,7 @@ use std::{
 use coven_model::{
     AppName, Base, CloudName, ControllerName, EndpointName, JUJU_VERSION, MachineId, ModelName,
     UnitName,
-    charm::Scope,
+    charm::{CharmUrl, Scope},
     charmhub::Channel,
     constraints::{Constraint, Constraints},
     ports::PortRange,
@@ -178,6 +178,8 @@ struct Unit<'a> {
     leader: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     machine: Option<MachineId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    upgrading_from: Option<&'a CharmUrl>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     open_ports: &'a [PortRange],
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -370,6 +372,7 @@ fn unit(unit: &UnitStatus, clock: Clock) -> Unit<'_> {
         juju_status: State { version: Some(JUJU_VERSION), ..state(&unit.agent, clock) },
         leader: unit.leader,
         machine: unit.principal.is_none().then_some(unit.machine),
+        upgrading_from: unit.upgrading_from.as_ref(),
         open_ports: &unit.ports,
         public_address: unit.address,
         subordinates: BTreeMap::new(),

@@ -72,6 +72,8 @@ pub async fn resolve(
             resolved.resources.insert(name, released);
         }
     }
+    let blobs = resolved.resources.values().map(|resource| resource.blob);
+    request.caller.controller.require_blobs(blobs.chain([resolved.archive]))?;
     Ok(resolved)
 }
 

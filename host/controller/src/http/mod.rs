@@ -10,6 +10,7 @@ mod machines;
 mod model;
 mod plugins;
 mod preflight;
+mod refresh;
 mod relays;
 mod routes;
 mod tasks;
@@ -69,6 +70,7 @@ fn router(controller: Arc<Controller>) -> Router {
         .with(preflight::routes);
     let calls = calls.with(charms::routes);
     let calls = calls.with(machines::routes);
+    let calls = calls.with(refresh::routes);
     let calls = calls.with(relays::routes);
     let calls = calls.with(tasks::routes);
     let unknown = || async {

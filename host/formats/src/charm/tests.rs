@@ -126,6 +126,9 @@ fn bad_metadata_is_refused_with_its_place() {
             "line 2: storage.a.location",
         ),
         ("storage: {a: {type: block, minimum-size: big}}", "line 2: storage.a.minimum-size: \"big"),
+        ("resources: {../a: {type: file}}", "line 2: resources.../a: \"../a\" is not a valid"),
+        ("resources: {a: {filename: ../b}}", "line 2: resources.a.filename: this is not the name"),
+        ("resources: {a: {type: snap}}", "line 2: resources.a.type: unknown value"),
         ("assumes: [juju > 3]", "line 2: assumes[0]: this is not a range of versions"),
     ] {
         let refusal = with_metadata(rest).unwrap_err();
@@ -286,4 +289,45 @@ fn unpacking_over_an_older_charm_keeps_its_own_files_and_follows_no_link() {
     let text = |dir: &TempDir, name| fs::read_to_string(dir.path().join(name)).unwrap();
     assert_eq!(["lib/file", "a", "own"].map(|name| text(&dir, name)), ["new", "file", "1"]);
     assert_eq!(text(&outside, "file"), "untouched");
+}
+
+#[test]
+fn pruning_takes_only_what_the_new_charm_lacks_and_follows_no_link() {
+    let outside = directory(&[("file", "untouched"), ("deep/file", "untouched")]);
+    let link = format!("-> {}", outside.path().display());
+    let shipped = ["both", "gone", "pkg/a.py", "data/seed", "lib/file", "lib/deep/file", "lost"];
+    let old = archive(&shipped.map(|name| (name, "")));
+    let dir = directory(&[
+        ("both", ""),
+        ("gone", ""),
+        ("pkg/a.py", ""),
+        ("pkg/__pycache__/a.pyc", ""),
+        ("data/seed", ""),
+        ("data/own", ""),
+        ("lib", &link),
+        (".unit-state.db", ""),
+    ]);
+    let [old, new] = [old, archive(&[("both", "")])].map(|charm| paths(charm.path()).unwrap());
+    for _ in 0..2 {
+        prune(dir.path(), &old, &new).unwrap();
+        let is_there = |name: &str| dir.path().join(name).symlink_metadata().is_ok();
+        assert_eq!([".unit-state.db", "both", "data/own"].map(is_there), [true; 3]);
+        assert_eq!(["gone", "pkg", "data/seed", "lib"].map(is_there), [false; 4]);
+    }
+    assert!(["file", "deep/file"].iter().all(|name| outside.path().join(name).exists()));
+}
+
+#[test]
+fn a_charm_is_held_to_its_limits_of_entries_and_size() {
+    use super::layout::{Kind, Layout};
+    let file = |size| Kind::File { size, mode: 0o644 };
+    let (mut many, mut large) = (Layout::default(), Layout::default());
+    for number in 0..MAX_ENTRIES {
+        many.add(&number.to_string(), file(0)).unwrap();
+    }
+    large.add("large", file(MAX_UNPACKED)).unwrap();
+    for mut layout in [many, large] {
+        let refusal = layout.add("more", file(1)).unwrap_err();
+        assert_eq!(refusal.message, "the charm has more than 200000 entries or 4 GiB");
+    }
 }

@@ -22,13 +22,6 @@ impl Model {
         })
     }
 
-    /// Whether a machine has joined, and a blob is the charm of one of its units.
-    pub fn may_download(&self, id: MachineId, blob: Digest) -> bool {
-        let archive = |app| Some(self.charms.get(&self.applications.get(app)?.charm)?.archive);
-        let joined = self.machines.get(&id).filter(|machine| machine.agent.is_some());
-        joined.is_some_and(|machine| machine.units.iter().any(|u| archive(&u.app) == Some(blob)))
-    }
-
     /// Binds a machine to the first key that comes with its token, and records its facts.
     pub fn join(
         &mut self,

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    EndpointName, RelationId, Timestamp, UnitName,
+    EndpointName, RelationId, ResourceName, Timestamp, UnitName,
     ports::OpenPorts,
+    resource::Resource,
     state::{Activity, Data, Edits, Facts, HookFailure, Workload, WorkloadState},
     storage::{Report, StorageId},
 };
@@ -47,6 +48,15 @@ pub enum Update {
         message: String,
     },
     WorkloadVersion(String),
+    /// The unit has the files of this [`crate::resource::Edition`].
+    Upgraded {
+        edition: u64,
+    },
+    /// `resource-get` has given the unit this.
+    Fetched {
+        name: ResourceName,
+        resource: Resource,
+    },
     AppStatus {
         term: u64,
         state: WorkloadState,

@@ -69,6 +69,8 @@ impl Update {
             Self::WorkloadVersion(version) => {
                 model.unit_mut(name)?.workload_version = tidy(&version)
             }
+            Self::Upgraded { edition } => model.note_upgraded(name, edition)?,
+            Self::Fetched { name: which, resource } => model.note_fetched(name, which, resource)?,
             Self::AppStatus { term, state, message } => {
                 let status = &mut model.led_by(name, Some(term))?.status;
                 if let Some(event) =

@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AppName, Digest, EndpointName, MachineId, Model, ModelName, ModelUuid, RelationId,
-    SignedDuration, UnitName,
+    ResourceName, SignedDuration, UnitName,
     charm::{CharmUrl, Scope},
     config::Value,
     ports::OpenPorts,
     proxy::Proxies,
+    resource::{Edition, ResourceView},
     state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Unit, Workload},
     storage::{Chore, StorageId, UnitStorage},
 };
@@ -62,6 +63,11 @@ pub struct UnitView {
     pub life: Life,
     pub charm: CharmUrl,
     pub archive: Digest,
+    pub edition: Edition,
+    /// Whether the controller takes it to have an earlier charm.
+    pub upgrading: bool,
+    /// Every resource that the charm declares.
+    pub resources: BTreeMap<ResourceName, ResourceView>,
     pub bindings: BTreeSet<EndpointName>,
     pub principal: Option<UnitName>,
     /// A dying principal stays until it has none.
@@ -154,6 +160,9 @@ fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
         life: unit.life,
         charm: app.charm.clone(),
         archive: charm.archive,
+        edition: app.edition,
+        upgrading: unit.upgrading_from.is_some(),
+        resources: ResourceView::all(&charm.charm, &app.resources),
         bindings: charm.charm.bindings(),
         principal: unit.principal.clone(),
         has_subordinates: model.subordinates_of(name).next().is_some(),

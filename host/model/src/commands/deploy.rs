@@ -220,11 +220,13 @@ impl Model {
         Ok(url)
     }
 
-    fn local_revision(&self, name: &AppName, archive: Digest) -> u32 {
-        let revisions = || self.charms.iter().filter(|(url, _)| url.name == *name && !url.in_store);
-        match revisions().find(|(_, stored)| stored.archive == archive) {
-            Some((url, _)) => url.revision,
-            None => revisions().next_back().map_or(0, |(url, _)| url.revision + 1),
-        }
+    fn local_revision(&mut self, name: &AppName, archive: Digest) -> u32 {
+        let is_same = |url: &CharmUrl| url.name == *name && !url.in_store;
+        let held = self.charms.iter().find(|(url, held)| is_same(url) && held.archive == archive);
+        held.map(|(url, _)| url.revision).unwrap_or_else(|| {
+            let next = self.local_revisions.get_or_default(name.clone());
+            *next += 1;
+            *next - 1
+        })
     }
 }

@@ -137,6 +137,8 @@ impl Model {
             failure: None,
             resolution: Resolution::default(),
             ports: OpenPorts::new(),
+            upgrading_from: None,
+            resources: Default::default(),
             committed: 0,
         };
         self.units.insert(name.clone(), unit);

@@ -194,6 +194,7 @@ impl World<'_> {
                 None => {}
             },
             Step::Send(one) => drop(self.send(server, update(vec![one]))),
+            Step::Swap => seen.swapped(view),
             Step::Skip => seen.skip(view),
             Step::Gone => {
                 if self.send(server, Request::Gone(name.clone())) == Some(Ok(())) {

@@ -89,8 +89,15 @@ impl World<'_> {
         let plan = provision::plan(&self.model, &self.observed, self.now);
         assert!(plan.emptied && plan.stop.is_empty(), "{:#?}", self.model);
         assert!(self.cloud.servers.is_empty(), "an instance outlived its model");
-        let kept =
-            ["abandoned", "charms", "counters", "info", "receipts", "revision", "unit_numbers"];
+        let kept = [
+            "abandoned",
+            "counters",
+            "info",
+            "local_revisions",
+            "receipts",
+            "revision",
+            "unit_numbers",
+        ];
         let left = self.disk.keys().find(|key| !kept.iter().any(|table| key.starts_with(table)));
         assert_eq!(left, None);
     }

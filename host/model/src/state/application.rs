@@ -99,6 +99,10 @@ pub struct Unit {
     pub failure: Option<HookFailure>,
     pub resolution: Resolution,
     pub ports: OpenPorts,
+    /// The charm that it still has, while its application has another.
+    pub upgrading_from: Option<CharmUrl>,
+    /// What `resource-get` last gave it.
+    pub resources: Resources,
     /// The sequence number of the last hook whose writes were committed.
     pub committed: u64,
 }

@@ -71,6 +71,8 @@ records! {
         pub info: One<ModelInfo>,
         pub counters: One<Counters>,
         pub charms: Table<CharmUrl, StoredCharm>,
+        /// The next revision of each local charm, which outlives its records.
+        pub local_revisions: Table<AppName, u32>,
         pub applications: Table<AppName, Application>,
         /// The next unit number, which outlives its application.
         pub unit_numbers: Table<AppName, u32>,
@@ -110,6 +112,7 @@ impl Model {
             info: One::new(info),
             counters: One::default(),
             charms: Table::default(),
+            local_revisions: Table::default(),
             applications: Table::default(),
             unit_numbers: Table::default(),
             units: Table::default(),

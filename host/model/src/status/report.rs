@@ -172,6 +172,7 @@ pub struct UnitStatus {
     pub hook: Option<String>,
     pub leader: bool,
     pub principal: Option<UnitName>,
+    pub upgrading_from: Option<CharmUrl>,
     pub machine: MachineId,
     pub address: Option<IpAddr>,
     pub ports: Vec<PortRange>,

@@ -335,6 +335,7 @@ impl Inputs<'_> {
             },
             leader,
             principal: unit.principal.clone(),
+            upgrading_from: unit.upgrading_from.clone(),
             machine: id,
             address: self.model.machines.get(&id).and_then(Machine::public_address),
             ports: unit.ports.keys().copied().collect(),

@@ -8,6 +8,7 @@
 //! - [`Step::Commit`]: send the writes, then [`Seen::committed`] or [`Seen::failed`], and save.
 //! - [`Step::Skip`]: [`Seen::skip`], and save.
 //! - [`Step::Reboot`]: reboot the machine, and afterwards call [`Seen::reboot`].
+//! - [`Step::Swap`]: put the view's charm in place, then [`Seen::swapped`], and save.
 //! - [`Step::Rest`]: send [`Seen::at_rest`], and wait for a new view.
 //!
 //! When it starts, it fails any hook for which [`Seen::is_running`] holds.
@@ -18,6 +19,7 @@ mod seen;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 pub use hook::{Hook, RelationEvent};
 pub use next::{Circumstances, Step, next_step};

@@ -33,6 +33,8 @@ pub enum Step {
     Send(Update),
     /// Send the last hook's writes.
     Commit(Writes),
+    /// Put the view's charm in place of the unit's.
+    Swap,
     /// Count the failed hook as done.
     Skip,
     /// Delete the unit's files, and tell the controller that it is gone.
@@ -70,9 +72,12 @@ pub fn next_step(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstance
         Some(Run { stage: Stage::Committing(writes), .. }) => Step::Commit(writes.clone()),
         None if seen.reboot_due => Step::Reboot,
         _ if dying && view.term.is_some() => Step::Send(Update::Resign),
+        _ if seen.upgrade.is_unreported(view) => seen.upgrade.report(),
+        Some(_) if seen.upgrade.is_forced(view) => Step::Swap,
         Some(run) => after_failure(&run.hook, seen, view, at),
         None if seen.rebooted && seen.phase == Phase::Started => Step::Run(Hook::Start),
         None if dying => storage::step(seen, view).unwrap_or_else(|| while_dying(unit, seen, view)),
+        None if seen.phase == Phase::New && seen.upgrade.is_behind(view) => Step::Swap,
         None if seen.phase == Phase::New => before_install(seen, view),
         None => while_alive(unit, seen, view, at).unwrap_or(Step::Rest { retry_at: None }),
     }
@@ -124,6 +129,7 @@ fn while_alive(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstances)
     };
     run_if(!started && seen.config.is_some(), Hook::Start)
         .or_else(|| (started && never_set).then(|| set_workload(WorkloadState::Unknown, "")))
+        .or_else(|| seen.upgrade.next(view))
         .or_else(|| view.relations.iter().find_map(|(id, relation)| enter(*id, relation, seen)))
         .or_else(|| run_if(seen.leadership != Some(Leadership::of(view)), leadership))
         .or_else(|| storage::step(seen, view))

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, net::IpAddr};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Hook, RelationEvent};
+use super::{Hook, RelationEvent, upgrade::Upgrade};
 use crate::{
     AppName, Digest, EndpointName, RelationId, SignedDuration, Timestamp, UnitName,
     agent::{UnitView, Update, Writes},
@@ -26,6 +26,7 @@ pub struct Seen {
     pub(super) reboot_due: bool,
     /// The storage from `attached` until `detaching`.
     pub(super) storage: std::collections::BTreeSet<StorageId>,
+    pub(super) upgrade: Upgrade,
     pub(super) config: Option<Digest>,
     pub(super) leadership: Option<Leadership>,
     /// The relations from `created` until `broken`.
@@ -103,6 +104,7 @@ pub(super) enum Stage {
 enum News {
     Nothing,
     Phase(Phase),
+    Upgraded,
     Config(Digest),
     Leadership(Leadership),
     Attached(StorageId),
@@ -122,6 +124,7 @@ impl News {
             Hook::Stop => Self::Phase(Phase::Stopped),
             Hook::Remove => Self::Phase(Phase::Removed),
             Hook::UpdateStatus => Self::Nothing,
+            Hook::UpgradeCharm => Self::Upgraded,
             Hook::ConfigChanged => Self::Config(config_digest(view, address)),
             Hook::LeaderElected => Self::Leadership(Leadership::of(view)),
             Hook::LeaderSettingsChanged => Self::Leadership(Leadership::following(view)),
@@ -292,7 +295,11 @@ impl Seen {
         match news {
             News::Nothing => {}
             News::Phase(phase) => self.phase = phase,
-            News::Config(digest) => self.config = Some(digest),
+            News::Upgraded => self.upgrade.upgraded(self.config.is_some()),
+            News::Config(digest) => {
+                self.config = Some(digest);
+                self.upgrade.configured();
+            }
             News::Leadership(leadership) => self.leadership = Some(leadership),
             News::Attached(id) => drop(self.storage.insert(id)),
             News::Detached(id) => drop(self.storage.remove(&id)),

@@ -1,4 +1,5 @@
 mod storage;
+mod upgrade;
 
 use super::*;
 use crate::{
@@ -32,6 +33,9 @@ impl Rig {
             life: Life::Alive,
             charm: "local:a-0".parse().unwrap(),
             archive: Digest::of(""),
+            edition: Default::default(),
+            upgrading: false,
+            resources: [].into(),
             bindings: [].into(),
             principal: None,
             has_subordinates: false,
@@ -135,6 +139,11 @@ impl Rig {
                     steps.push("reboot".into());
                     self.seen.reboot();
                 }
+                Step::Swap => {
+                    steps.push("swap".into());
+                    self.seen.swapped(&self.view);
+                }
+                Step::Send(Update::Upgraded { .. }) => self.view.upgrading = false,
                 Step::Skip => self.seen.skip(&self.view),
                 Step::Gone => return [steps, vec!["gone".into()]].concat().join(", "),
                 Step::Rest { .. } | Step::AwaitLeader => return steps.join(", "),

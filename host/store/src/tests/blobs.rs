@@ -1,4 +1,8 @@
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::Path,
+    time::{Duration, SystemTime},
+};
 
 use coven_model::Digest;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
@@ -63,4 +67,23 @@ async fn what_a_crash_left_is_cleaned_up() {
     fs::write(dir.path().join("incoming/half"), "hel").unwrap();
     assert!(Blobs::open(&dir).unwrap().contains(digest));
     assert_eq!(arriving(dir.path()), 0);
+}
+
+#[tokio::test]
+async fn a_blob_goes_only_after_a_whole_grace_without_use() {
+    let (dir, grace) = (TempDir::new().unwrap(), Duration::from_hours(1));
+    let blobs = Blobs::open(&dir).unwrap();
+    let texts = ["named", "renewed", "sent again", "unused"];
+    let put = |text| blobs.put(stream::iter([Ok::<&str, &str>(text)]), 99, None);
+    for text in texts {
+        let file = fs::File::open(blobs.path(put(text).await.unwrap().0)).unwrap();
+        file.set_modified(SystemTime::now() - 2 * grace).unwrap();
+    }
+    assert!(blobs.renew(Digest::of("renewed")));
+    put("sent again").await.unwrap();
+
+    assert_eq!(blobs.collect(&[Digest::of("named")].into(), grace), Ok(1));
+    // The grace of one that is named no longer has only now begun.
+    assert_eq!(blobs.collect(&[].into(), grace), Ok(0));
+    assert_eq!(texts.map(|text| blobs.renew(Digest::of(text))), [true, true, true, false]);
 }

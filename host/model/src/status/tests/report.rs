@@ -198,3 +198,15 @@ fn spans_are_short() {
         assert_eq!(span(SignedDuration::from_secs(seconds)), shown);
     }
 }
+
+#[test]
+fn only_the_latest_events_are_kept() {
+    use crate::state::{Entity, Event, Side};
+    let mut world = World::settled(1);
+    let unit = Entity::Unit("web/0".parse().unwrap());
+    for number in 0..200 {
+        world.model.record(unit.clone(), Event::new(world.now, Side::Workload, "active", number));
+    }
+    let kept = world.model.history_of(&unit).map(|event| &event.message);
+    assert_eq!(text::list(kept), text::list(150..200));
+}
