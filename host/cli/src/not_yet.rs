@@ -19,10 +19,10 @@ const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
     migrate offer offers operations register \
     remove-offer remove-saas remove-secret remove-storage remove-user \
     resume-relation revoke revoke-cloud revoke-secret run scale-application secrets \
-    set-application-base show-action \
+    show-action \
     show-offer show-operation show-secret show-storage show-task show-user spaces \
     storage storage-pools subnets suspend-relation trust unregister \
-    update-secret upgrade-controller upgrade-machine upgrade-model users \
+    update-secret upgrade-controller upgrade-model users \
     whoami";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";

@@ -32,6 +32,21 @@ impl Base {
         &self.channel
     }
 
+    /// Its Ubuntu code name.
+    pub fn series(&self) -> Option<&'static str> {
+        let found =
+            SERIES.iter().find(|(_, channel)| self.name == "ubuntu" && self.channel == *channel);
+        found.map(|(name, _)| *name)
+    }
+
+    /// Whether it is a later release of the same system.
+    pub fn is_later_than(&self, other: &Self) -> bool {
+        let numbers = |base: &Self| -> Vec<Option<u32>> {
+            base.channel.split('.').map(|part| part.parse().ok()).collect()
+        };
+        self.name == other.name && numbers(self) > numbers(other)
+    }
+
     /// The base that an Ubuntu code name stands for.
     pub fn from_series(series: &str) -> Option<Self> {
         let (_, channel) = SERIES.iter().find(|(name, _)| *name == series)?;

@@ -51,6 +51,10 @@ pub fn of(context: &Context) -> Vec<(&'static str, OsString)> {
         texts.push(("JUJU_DISPATCH_PATH", format!("hooks/{hook}")));
         texts.push(("JUJU_HOOK_NAME", hook.to_string()));
     }
+    if let Some(Hook::PreSeriesUpgrade(base)) = hook {
+        texts.push(("JUJU_TARGET_BASE", base.to_string()));
+        texts.push(("JUJU_TARGET_SERIES", base.series().unwrap_or_default().into()));
+    }
     if let Some(hook @ Hook::Relation { id, endpoint, event }) = hook {
         let remote_app = context.relations.get(id).map(|known| known.remote_app.to_string());
         texts.extend([

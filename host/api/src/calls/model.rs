@@ -34,6 +34,9 @@ super::calls! { ModelCall:
     "remove-relation" RemoveRelation => ();
     "add-machines" AddMachines => Vec<MachineId>;
     "remove-machines" RemoveMachines => ();
+    "prepare-upgrade" PrepareUpgrade => ();
+    "complete-upgrade" CompleteUpgrade => coven_model::Base;
+    "set-base" SetBase => ();
     "retry-provisioning" RetryProvisioning => Vec<MachineId>;
     "configure-model" ConfigureModel => ();
     "set-constraints" SetConstraints => ();

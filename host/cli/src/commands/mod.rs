@@ -11,6 +11,7 @@ mod advertise;
 mod airgap;
 mod applications;
 mod autoload_credentials;
+mod bases;
 mod bootstrap;
 mod charmhub;
 mod check_cloud;
@@ -125,6 +126,7 @@ commands! {
     units::Resolved,
     constraints::Constraints,
     constraints::SetConstraints,
+    bases::SetApplicationBase,
     applications::Expose,
     applications::Unexpose,
     applications::RemoveApplication,
@@ -159,6 +161,7 @@ commands! {
     show_machines::Machines,
     show_machines::ShowMachine,
     retry_provisioning::RetryProvisioning,
+    bases::UpgradeMachine,
     remove_machine::RemoveMachine,
     ssh::Ssh,
     ssh::Scp,

@@ -14,7 +14,7 @@ use coven_model::{
 
 use crate::{
     error::{Error, Result},
-    session::ModelFlag,
+    session::{Model, ModelFlag},
     status::problems,
     ui::{self, Progress},
 };
@@ -44,46 +44,55 @@ pub struct Wait {
 
 impl Wait {
     pub async fn run(self) -> Result {
-        let began = Instant::now();
         let model = self.model.open().await?;
-        let call = ShowStatus { patterns: self.patterns };
-        let mut progress = Progress::new();
-        let mut matched = call.patterns.is_empty();
-        loop {
-            let asked = Instant::now();
-            let seen = match model.call(&call).await {
-                Ok(status) => Ok(status),
-                Err(Error::Refused(why)) if why.kind == RefusalKind::Unavailable => Err(why),
-                Err(error) => return Err(error),
-            };
-            if let Ok(status) = &seen {
-                matched |= !(status.machines.is_empty() && status.applications.is_empty());
-                if !matched {
-                    let patterns = text::list(&call.patterns);
-                    let refusal = Refusal::invalid(format!("nothing matches {patterns}"));
-                    return Err(refusal.hint("`coven status` shows what the model has").into());
-                }
-                if status.unsettled.is_empty() {
-                    progress.note(format!("Model \"{}\" has settled.", status.model.name));
-                    return Ok(());
-                }
-                if status.problems.iter().any(|problem| problem.fatal) {
-                    return Err(in_the_way("the model cannot settle without help", status).into());
-                }
+        until_settled(&model, self.patterns, self.timeout).await?;
+        ui::note(format!("Model \"{}\" has settled.", model.summary.name));
+        Ok(())
+    }
+}
+
+pub async fn until_settled(
+    model: &Model,
+    patterns: Vec<String>,
+    timeout: SignedDuration,
+) -> Result {
+    let began = Instant::now();
+    let call = ShowStatus { patterns };
+    let mut progress = Progress::new();
+    let mut matched = call.patterns.is_empty();
+    loop {
+        let asked = Instant::now();
+        let seen = match model.call(&call).await {
+            Ok(status) => Ok(status),
+            Err(Error::Refused(why)) if why.kind == RefusalKind::Unavailable => Err(why),
+            Err(error) => return Err(error),
+        };
+        if let Ok(status) = &seen {
+            matched |= !(status.machines.is_empty() && status.applications.is_empty());
+            if !matched {
+                let patterns = text::list(&call.patterns);
+                let refusal = Refusal::invalid(format!("nothing matches {patterns}"));
+                return Err(refusal.hint("`coven status` shows what the model has").into());
             }
-            let left = self.timeout.unsigned_abs().saturating_sub(began.elapsed());
-            if left.is_zero() {
-                let timed_out = format!("timed out after {:#}", self.timeout);
-                let refusal =
-                    seen.map_or_else(|why| why.at(&timed_out), |s| in_the_way(&timed_out, &s));
-                return Err(refusal.into());
+            if status.unsettled.is_empty() {
+                return Ok(());
             }
-            let awaited = seen.map_or("the controller".into(), |status| awaited(&status.unsettled));
-            progress.step(format!("Waiting for {awaited}"));
-            // A large model, whose status is slow to derive, is asked less often.
-            let pause = (began.elapsed() / 20).max(asked.elapsed()).clamp(PAUSES.0, PAUSES.1);
-            tokio::time::sleep(pause.min(left)).await;
+            if status.problems.iter().any(|problem| problem.fatal) {
+                return Err(in_the_way("the model cannot settle without help", status).into());
+            }
         }
+        let left = timeout.unsigned_abs().saturating_sub(began.elapsed());
+        if left.is_zero() {
+            let timed_out = format!("timed out after {timeout:#}");
+            let refusal =
+                seen.map_or_else(|why| why.at(&timed_out), |s| in_the_way(&timed_out, &s));
+            return Err(refusal.into());
+        }
+        let awaited = seen.map_or("the controller".into(), |status| awaited(&status.unsettled));
+        progress.step(format!("Waiting for {awaited}"));
+        // A large model, whose status is slow to derive, is asked less often.
+        let pause = (began.elapsed() / 20).max(asked.elapsed()).clamp(PAUSES.0, PAUSES.1);
+        tokio::time::sleep(pause.min(left)).await;
     }
 }
 

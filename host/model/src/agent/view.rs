@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AppName, Digest, EndpointName, MachineId, Model, ModelName, ModelUuid, RelationId,
+    AppName, Base, Digest, EndpointName, MachineId, Model, ModelName, ModelUuid, RelationId,
     ResourceName, SignedDuration, UnitName,
     charm::{CharmUrl, Scope},
     config::Value,
@@ -72,6 +72,8 @@ pub struct UnitView {
     pub principal: Option<UnitName>,
     /// A dying principal stays until it has none.
     pub has_subordinates: bool,
+    /// What its machine is being upgraded to.
+    pub next_base: Option<Base>,
     /// Stands for the model's proxies.
     pub proxies: Digest,
     /// Every option, with none where it is unset.
@@ -97,7 +99,7 @@ pub struct UnitView {
 impl UnitView {
     /// Whether `update-status` runs when it is due.
     pub fn is_in_service(&self) -> bool {
-        self.life == Life::Alive
+        self.life == Life::Alive && self.next_base.is_none()
     }
 }
 
@@ -165,6 +167,7 @@ fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
         resources: ResourceView::all(&charm.charm, &app.resources),
         bindings: charm.charm.bindings(),
         principal: unit.principal.clone(),
+        next_base: model.machines.get(&unit.machine)?.next_base.clone(),
         has_subordinates: model.subordinates_of(name).next().is_some(),
         proxies: model.info.config.proxies().digest(),
         config: model.effective_config(&name.app).ok()?,

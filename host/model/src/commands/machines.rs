@@ -90,6 +90,7 @@ impl Model {
             created: now,
             origin: Origin::Cloud,
             base,
+            next_base: None,
             constraints: constraints.over(&self.info.constraints),
             placement,
             zone,

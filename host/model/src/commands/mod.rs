@@ -4,6 +4,7 @@
 //! it goes, and a refused command still changes nothing.
 
 mod applications;
+mod bases;
 mod deploy;
 mod dry_run;
 mod machines;
@@ -15,6 +16,7 @@ mod tasks;
 mod units;
 
 pub use applications::{Configure, Expose, RemoveApplications, Unexpose};
+pub use bases::{CompleteUpgrade, PrepareUpgrade, SetBase};
 pub use deploy::{Deploy, Deployed};
 pub use dry_run::{Removal, ShowRemoval};
 pub use machines::{AddMachines, RemoveMachines, RetryProvisioning};

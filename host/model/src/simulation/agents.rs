@@ -171,6 +171,7 @@ impl World<'_> {
                 let updates = seen.begin(hook.clone(), view, address);
                 let writes = charm.run(&hook, &seen, view);
                 self.tally.hooks += 1;
+                self.tally.machine_upgrades += u32::from(hook == Hook::PostSeriesUpgrade);
                 if view.principal.is_some() {
                     self.tally.subordinate_hooks += 1;
                     self.tally.subordinates_removed +=

@@ -18,7 +18,7 @@ use uuid::Uuid;
 use self::cloud::Cloud;
 use crate::{
     ControllerUuid, Model, ModelUuid, Refusal, SignedDuration, Timestamp, UserName,
-    commands::DestroyModel,
+    commands::{CompleteUpgrade, DestroyModel},
     leadership,
     observed::Observed,
     provision,
@@ -37,6 +37,7 @@ struct Tally {
     relation_changes: u32,
     subordinate_hooks: u32,
     subordinates_removed: u32,
+    machine_upgrades: u32,
     duplicates: u32,
     crashes: u32,
     refused_commits: u32,
@@ -177,6 +178,10 @@ fn run(seed: u64, tally: &mut Tally) {
         world.stormy_step();
         world.check_invariants();
     }
+    for machine in Vec::from_iter(world.model.machines.keys().copied()) {
+        // Refused unless it is being upgraded, which holds its units back.
+        let _ = world.command(CompleteUpgrade { machine });
+    }
     world.calm();
     world.check_settled();
     let force = world.rng.bool();
@@ -198,6 +203,10 @@ fn a_model_survives_any_order_of_commands_faults_and_crashes() {
     let Tally { commands, hooks, relation_changes, duplicates, crashes, refused_commits, .. } =
         tally;
     let counts = [commands, hooks, relation_changes, duplicates, crashes, refused_commits];
-    let counts = [&counts[..], &[tally.subordinate_hooks, tally.subordinates_removed]].concat();
+    let counts = [
+        &counts[..],
+        &[tally.subordinate_hooks, tally.subordinates_removed, tally.machine_upgrades],
+    ]
+    .concat();
     assert!(counts.iter().all(|count| *count > 0), "something was never tried: {tally:?}");
 }

@@ -19,6 +19,8 @@ pub struct Machine {
     pub created: Timestamp,
     pub origin: Origin,
     pub base: Base,
+    /// What the operator is upgrading it to.
+    pub next_base: Option<Base>,
     pub constraints: Constraints,
     /// For the plugin to read, such as `subnet=s` or a host name.
     pub placement: Option<String>,

@@ -200,6 +200,7 @@ impl Inputs<'_> {
         if machine.agent.is_some() {
             return match self.down_since(id) {
                 Some(since) => format!("no contact for {}", age(since)),
+                None if let Some(base) = &machine.next_base => format!("being upgraded to {base}"),
                 None if self.observed.is_connected(id) => String::new(),
                 None => "waiting for its agent to connect".into(),
             };

@@ -17,6 +17,8 @@ pub enum Hook {
     Start,
     UpgradeCharm,
     UpdateStatus,
+    PreSeriesUpgrade(crate::Base),
+    PostSeriesUpgrade,
     Stop,
     Remove,
     /// `storage-attached`, or else `storage-detaching`.
@@ -74,6 +76,8 @@ impl fmt::Display for Hook {
             Self::Start => "start",
             Self::UpgradeCharm => "upgrade-charm",
             Self::UpdateStatus => "update-status",
+            Self::PreSeriesUpgrade(_) => "pre-series-upgrade",
+            Self::PostSeriesUpgrade => "post-series-upgrade",
             Self::Stop => "stop",
             Self::Remove => "remove",
             Self::Storage { id, attached } => {

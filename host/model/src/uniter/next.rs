@@ -75,6 +75,7 @@ pub fn next_step(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstance
         _ if seen.upgrade.is_unreported(view) => seen.upgrade.report(),
         Some(_) if seen.upgrade.is_forced(view) => Step::Swap,
         Some(run) => after_failure(&run.hook, seen, view, at),
+        None if !dying && let Some(step) = machine_upgrade(seen, view) => step,
         None if seen.rebooted && seen.phase == Phase::Started => Step::Run(Hook::Start),
         None if dying => storage::step(seen, view).unwrap_or_else(|| while_dying(unit, seen, view)),
         None if seen.phase == Phase::New && seen.upgrade.is_behind(view) => Step::Swap,
@@ -99,6 +100,17 @@ fn after_failure(hook: &Hook, seen: &Seen, view: &UnitView, at: Circumstances) -
         _ => false,
     };
     if moot || (resolved && view.resolution.skip) { Step::Skip } else { Step::Run(hook.clone()) }
+}
+
+/// No other hook runs while the machine is being upgraded, not even `start` after its reboot.
+fn machine_upgrade(seen: &Seen, view: &UnitView) -> Option<Step> {
+    match (&view.next_base, seen.machine_upgrading) {
+        (Some(base), false) if seen.phase != Phase::New => {
+            Some(Step::Run(Hook::PreSeriesUpgrade(base.clone())))
+        }
+        (Some(_), _) => Some(Step::Rest { retry_at: None }),
+        (None, upgrading) => upgrading.then_some(Step::Run(Hook::PostSeriesUpgrade)),
+    }
 }
 
 fn set_workload(state: WorkloadState, message: &str) -> Step {

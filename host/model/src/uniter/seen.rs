@@ -20,6 +20,8 @@ const LONGEST_RETRY: SignedDuration = SignedDuration::from_mins(5);
 #[serde(default, rename_all = "kebab-case")]
 pub struct Seen {
     pub(super) phase: Phase,
+    /// From `pre-series-upgrade` until `post-series-upgrade`.
+    pub(super) machine_upgrading: bool,
     /// Whether the machine has rebooted since `start` last ran.
     pub(super) rebooted: bool,
     /// Whether a hook has asked for a reboot that has not happened yet.
@@ -105,6 +107,7 @@ enum News {
     Nothing,
     Phase(Phase),
     Upgraded,
+    MachineUpgrading(bool),
     Config(Digest),
     Leadership(Leadership),
     Attached(StorageId),
@@ -121,6 +124,8 @@ impl News {
         match hook {
             Hook::Install => Self::Phase(Phase::Installed),
             Hook::Start => Self::Phase(Phase::Started),
+            Hook::PreSeriesUpgrade(_) => Self::MachineUpgrading(true),
+            Hook::PostSeriesUpgrade => Self::MachineUpgrading(false),
             Hook::Stop => Self::Phase(Phase::Stopped),
             Hook::Remove => Self::Phase(Phase::Removed),
             Hook::UpdateStatus => Self::Nothing,
@@ -300,6 +305,7 @@ impl Seen {
                 self.config = Some(digest);
                 self.upgrade.configured();
             }
+            News::MachineUpgrading(begun) => self.machine_upgrading = begun,
             News::Leadership(leadership) => self.leadership = Some(leadership),
             News::Attached(id) => drop(self.storage.insert(id)),
             News::Detached(id) => drop(self.storage.remove(&id)),

@@ -38,6 +38,7 @@ impl Rig {
             resources: [].into(),
             bindings: [].into(),
             principal: None,
+            next_base: None,
             has_subordinates: false,
             proxies: Digest::of(""),
             config: [].into(),

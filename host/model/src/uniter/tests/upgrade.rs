@@ -45,11 +45,8 @@ fn a_unit_that_has_not_begun_installs_the_newest_charm() {
 #[test]
 fn a_refresh_during_install_keeps_the_order_of_the_first_hooks() {
     let mut rig = Rig::new();
-    rig.view.workload = Some(Workload {
-        state: WorkloadState::Active,
-        message: String::new(),
-        since: rig.at.now,
-    });
+    rig.view.workload =
+        Some(Workload { state: WorkloadState::Active, message: String::new(), since: rig.at.now });
     assert_eq!(rig.begin(), Hook::Install);
     rig.refresh(false);
     rig.seen.succeeded(Writes::default(), &rig.view);
