@@ -51,7 +51,7 @@ pub async fn save(path: &Path, data: &impl Serialize) -> Result<()> {
         .await
 }
 
-fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let draft = path.with_extension("new");
     let mut file =
         File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;

@@ -111,6 +111,7 @@ async fn serve(layout: Layout, enrolment: Enrolment) -> Result<ExitCode> {
     });
     tokio::spawn(task::tend(machine.clone()));
     tokio::spawn(task::local::serve(machine.clone()));
+    tokio::spawn(crate::containers::run(machine.clone()));
     let mut units = JoinSet::new();
     tokio::select! {
         retired = machine.until_retired(&mut units) => retired.map(|()| ExitCode::SUCCESS),
@@ -172,6 +173,9 @@ impl Machine {
             }
             if rested.borrow_and_update().values().all(|number| *number == shown.number) {
                 if view.retire {
+                    if view.host.is_some() {
+                        crate::containers::leave(self, view.model.uuid).await;
+                    }
                     return Ok(());
                 }
                 self.link.idle(&shown);

@@ -1,6 +1,7 @@
 //! The agent of one machine. Under other names, the same binary is each of the hook tools.
 
 mod charm;
+mod containers;
 mod disk;
 mod facts;
 mod guest;

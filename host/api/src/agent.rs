@@ -8,7 +8,7 @@
 use std::sync::Arc;
 
 use coven_model::{
-    Refusal,
+    Refusal, Secret,
     agent::{Answer, MachineView, Request, Surroundings},
     log,
     state::Facts,
@@ -43,6 +43,11 @@ pub enum FromAgent {
     Log(Vec<log::Line>),
     /// Sent every sixth of the lease. After half a lease of silence, either side hangs up.
     Ping(u64),
+    /// Answers [`ToAgent::Carry`], or says why there was no reply.
+    Carried {
+        id: u64,
+        result: Result<CarriedReply, String>,
+    },
     /// Answers [`ToAgent::Echo`].
     Echo,
 }
@@ -62,7 +67,28 @@ pub enum ToAgent {
         id: u64,
         result: Result<Answer, Refusal>,
     },
+    /// For the agent to put to its machine's LXD. Several may be outstanding.
+    Carry {
+        id: u64,
+        request: CarriedRequest,
+    },
     Pong(u64),
     /// Times the round trip. One is outstanding at a time.
     Echo,
+}
+
+/// An HTTP request whose body, if it has one, is JSON. It names no destination: an agent has one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CarriedRequest {
+    pub method: String,
+    /// With its query.
+    pub path: String,
+    /// It may hold a join token.
+    pub body: Secret,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct CarriedReply {
+    pub status: u16,
+    pub body: Secret,
 }

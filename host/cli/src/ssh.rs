@@ -1,7 +1,7 @@
 //! Running commands on another machine, through the user's own `ssh`.
 
 use std::{
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     process::Stdio,
 };
@@ -47,6 +47,15 @@ impl Login {
         let file = format!("-oUserKnownHostsFile=\"{}\"", file.display()).replace('%', "%%");
         let options = ["-oStrictHostKeyChecking=yes", &file, &format!("-oHostKeyAlias={alias}")];
         self.options.extend(options.map(OsString::from));
+        self
+    }
+
+    /// Connects by way of another machine. Unlike `-J`, this keeps that login's own options.
+    pub fn through(mut self, jump: &Self) -> Self {
+        let ssh = jump.command();
+        let word = |word: &OsStr| text::shell_word(&word.to_string_lossy()).replace('%', "%%");
+        let words: Vec<_> = ssh.as_std().get_args().map(word).collect();
+        self.options.push(format!("-oProxyCommand=ssh -W '[%h]:%p' {}", words.join(" ")).into());
         self
     }
 

@@ -78,6 +78,7 @@ impl Setup {
         let key = self.cast.key(number);
         Spec {
             hostname: Spec::hostname(model, MachineId::new(number), &key),
+            extra: Default::default(),
             key,
             base: self.base.clone(),
             at_least: self.at_least,

@@ -20,7 +20,7 @@ use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{controller::Controller, elections, live_model::LiveModel};
+use crate::{cloud_work::Errands, controller::Controller, elections, live_model::LiveModel};
 
 type Io = TokioIo<Upgraded>;
 
@@ -44,6 +44,7 @@ struct Link {
     shown: Option<(Arc<MachineView>, Surroundings)>,
     serial: u64,
     echoes: Echoes,
+    errands: Errands,
     pending: FuturesOrdered<BoxFuture<'static, (u64, Result<Answer, Refusal>)>>,
 }
 
@@ -71,6 +72,7 @@ pub async fn run(
     if let Err(refusal) = joined.await {
         return live.log.note(Level::Warning, MODULE, format!("refused an agent: {refusal}"));
     }
+    let errands = live.carriers.attach(machine);
     let replaced = arrive(&live, machine, &via);
     let pending = FuturesOrdered::new();
     let mut link = Link {
@@ -82,6 +84,7 @@ pub async fn run(
         shown: None,
         serial: 0,
         echoes: Echoes::default(),
+        errands,
         pending,
     };
     if let Some(Err(reason)) = replaced.run_until_cancelled(link.converse()).await {
@@ -109,6 +112,7 @@ impl Link {
             return;
         }
         links.remove(&self.machine);
+        self.live.carriers.detach(self.machine, &self.errands);
         let model = self.live.state.read();
         let life = model.machines.get(&self.machine).map(|machine| machine.life);
         self.live.observed.send_modify(|observed| match observed.agents.get_mut(&self.machine) {
@@ -159,6 +163,7 @@ impl Link {
                     }
                 }
                 () = sleep_until(deadline) => return Err("it fell silent".into()),
+                Some(frame) = self.errands.next() => self.send(frame).await?,
                 Ok(()) = model.changed(), if self.pending.is_empty() => self.show().await?,
                 Ok(()) = registry.changed() => self.show().await?,
             }
@@ -216,6 +221,7 @@ impl Link {
             FromAgent::Idle { .. } => {}
             FromAgent::Echo if self.echoes.sent.is_some() => self.echo().await?,
             FromAgent::Echo => return Err("it sent an echo unasked".into()),
+            FromAgent::Carried { id, result } => self.errands.answer(id, result),
             FromAgent::Log(lines) => self.log(lines),
             FromAgent::Ping(number) => self.send(ToAgent::Pong(number)).await?,
         }

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use coven_model::{
     CloudName, Digest, Refusal,
     cloud::{Cloud, Credential},
+    config::Settings,
     log,
     manifest::Manifest,
     model_config::PluginOptions,
@@ -18,9 +19,9 @@ use crate::{controller::Controller, live_model::LiveModel};
 /// What a connection was made from. When any of it changes, a new one is made.
 #[derive(PartialEq)]
 pub struct Basis {
-    plugin: Digest,
-    cloud: Cloud,
-    credential: Credential,
+    pub plugin: Digest,
+    pub cloud: Cloud,
+    pub credential: Credential,
 }
 
 type Account = (CloudName, Option<String>, Option<CredentialId>);
@@ -39,6 +40,7 @@ pub struct Access {
     pub provider: Provider,
     pub plugin: Plugin,
     pub basis: Arc<Basis>,
+    pub connection: Connection,
 }
 
 impl Controller {
@@ -98,11 +100,24 @@ impl Controller {
                 }
             }
         };
-        let (log, module) = (live.log.clone(), format!("plugin.{}", plugin.manifest().name));
-        let provider = connection.provider(Scope {
-            controller: registry.info.uuid,
+        let config = live.state.read().info.config.for_plugin(&plugin.manifest().config);
+        let provider = self.provider(&connection, live, config);
+        Ok(Access { provider, plugin, basis, connection })
+    }
+
+    /// Acts for a model, and writes to its log.
+    pub fn provider(
+        &self,
+        connection: &Connection,
+        live: &LiveModel,
+        config: Settings,
+    ) -> Provider {
+        let module = format!("plugin.{}", connection.plugin().manifest().name);
+        let log = live.log.clone();
+        connection.provider(Scope {
+            controller: self.registry.read().info.uuid,
             model: live.uuid,
-            config: live.state.read().info.config.for_plugin(&plugin.manifest().config),
+            config,
             log: Arc::new(move |level, message| {
                 let level = match level {
                     Level::Debug => log::Level::Debug,
@@ -111,7 +126,6 @@ impl Controller {
                 };
                 log.note(level, &module, message);
             }),
-        });
-        Ok(Access { provider, plugin, basis })
+        })
     }
 }

@@ -101,7 +101,8 @@ impl Trial<'_> {
         let provider = self.connect(cloud, claim.region.as_deref(), live.uuid, config)?;
         let instances = {
             let absent = &live.observed.borrow().absent;
-            let known = model.machines.values().filter_map(|machine| machine.instance.as_ref());
+            let known =
+                model.machines_at(None).filter_map(|(_, machine)| machine.instance.as_ref());
             known.filter(|instance| !absent.contains_key(&instance.key)).count()
         };
         let sees_them = async {

@@ -4,6 +4,7 @@ mod actions;
 mod archive;
 mod assumes;
 mod layout;
+mod lxd_profile;
 mod metadata;
 mod pack;
 mod prune;
@@ -39,6 +40,7 @@ pub fn read(archive: &Path) -> Result<Charm, Refusal> {
         &document("config.yaml")?.root(),
     )?;
     charm.actions = actions::read(&document("actions.yaml")?.root())?;
+    charm.lxd_profile = lxd_profile::read(&document("lxd-profile.yaml")?.root())?;
     archive.verify()?;
     Ok(charm)
 }

@@ -31,6 +31,8 @@ pub struct Charm {
     pub architectures: BTreeSet<Arch>,
     pub storage: BTreeMap<crate::StorageName, crate::storage::Spec>,
     pub resources: BTreeMap<ResourceName, ResourceSpec>,
+    #[serde(default)]
+    pub lxd_profile: crate::containers::LxdProfile,
     /// Why coven can never run it, such as being for Kubernetes or assuming a newer Juju.
     pub unmet_assumption: Option<String>,
 }

@@ -36,6 +36,8 @@ const KEYS: [(&str, Kind); 15] = [
 /// The constraints that an instance type already decides.
 const SIZED_BY_TYPE: [&str; 3] = ["cores", "cpu-power", "mem"];
 
+const HARDWARE: [&str; 4] = ["arch", "cores", "mem", "root-disk"];
+
 const MAX_TEXT: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
@@ -88,6 +90,12 @@ impl Constraints {
         self
     }
 
+    /// Those that mean the same on any cloud, and so in a container.
+    pub fn only_hardware(mut self) -> Self {
+        self.0.retain(|key, _| HARDWARE.contains(key));
+        self
+    }
+
     pub fn hardware(&self) -> Hardware {
         let mut hardware = Hardware::default();
         for entry in self.iter() {
@@ -114,9 +122,7 @@ impl Constraints {
     /// host chooses from.
     pub fn others(&self) -> BTreeMap<String, String> {
         self.iter()
-            .filter(|(key, _)| {
-                !["arch", "cores", "mem", "root-disk", "spaces", "zones"].contains(key)
-            })
+            .filter(|(key, _)| !HARDWARE.contains(key) && !["spaces", "zones"].contains(key))
             .map(|(key, value)| (key.to_owned(), value.to_string()))
             .collect()
     }

@@ -42,7 +42,7 @@ pub fn wanted(model: &Model) -> Groups {
         model.groups.keys().map(|name| (name.clone(), Group::default())).collect();
     // Once made, the model's own group stays until the model is cleaned up.
     if groups.contains_key(MODEL_GROUP)
-        || model.machines.values().any(|m| m.origin == Origin::Cloud)
+        || model.machines_at(None).any(|(_, m)| m.origin == Origin::Cloud)
     {
         let rules = base_rules(model.own_ports.keys().map(|port| PortRange::tcp(*port)));
         groups.insert(MODEL_GROUP.into(), Group { instances: Vec::new(), rules });
@@ -68,7 +68,7 @@ fn exposed(model: &Model, app: &AppName, exposure: &Exposure) -> Group {
     let mut instances = BTreeSet::new();
     let mut rules = BTreeMap::<PortRange, BTreeSet<IpNet>>::new();
     for (_, unit) in model.units_of(app) {
-        let machine = model.machines.get(&unit.machine);
+        let machine = model.machines.get(&unit.machine).filter(|_| unit.machine.host().is_none());
         let Some(instance) = machine.and_then(|machine| machine.instance.as_ref()) else {
             continue;
         };

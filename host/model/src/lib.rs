@@ -13,6 +13,7 @@ pub mod cloud;
 pub mod commands;
 pub mod config;
 pub mod constraints;
+pub mod containers;
 pub mod firewall;
 mod ids;
 pub mod leadership;

@@ -25,6 +25,16 @@ impl ContainerType {
     }
 }
 
+impl FromStr for ContainerType {
+    type Err = Refusal;
+
+    fn from_str(text: &str) -> Result<Self, Refusal> {
+        Self::named(text).ok_or_else(|| Refusal::invalid(format!("{text:?} is no container type")))
+    }
+}
+
+as_text!(ContainerType);
+
 impl fmt::Display for ContainerType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.as_str())

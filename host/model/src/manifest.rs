@@ -62,6 +62,13 @@ pub struct Manifest {
     /// Shell that first boot runs with a verdict line in `$1`.
     #[serde(default)]
     pub boot_report: Option<String>,
+    /// Whether the cloud's networks take addresses that it did not give out, as containers that
+    /// are bridged onto them need.
+    #[serde(default)]
+    pub bridge_containers: bool,
+    /// The keys that it reads in a spec's `extra`.
+    #[serde(default)]
+    pub extras: Vec<String>,
     #[serde(default)]
     pub prompts: Prompts,
     #[serde(default)]

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Base, Refusal, SignedDuration,
     config::{self, OptionSpec, OptionType, Settings, Value},
+    containers::Networking,
     log::Levels,
     proxy::{self, Proxies, ProxySet},
     text,
@@ -25,6 +26,7 @@ enum Kind {
     Duration(i64),
     Base,
     Levels,
+    Networking,
     Url,
     Proxy,
     Hosts,
@@ -61,6 +63,10 @@ keys! {
     CHARMHUB = CHARMHUB_URL, Kind::Url, DEFAULT_CHARMHUB, "Charmhub, or the mirror that stands in for it";
     POLL = "cloud-poll-interval", Kind::Duration(100), "1m",
         "How often to list the cloud's instances while nothing is pending";
+    CONTAINER_IMAGES = "container-image-metadata-url", Kind::Url, "",
+        "The simplestreams server from which hosts fetch their containers' images";
+    CONTAINER_NETWORKING = "container-networking-method", Kind::Networking, "",
+        "Whether new hosts bridge their containers (provider) or put them behind NAT (local)";
     DEFAULT_BASE = "default-base", Kind::Base, "", "The base to use where none is given";
     HOOK_TIMEOUT = "hook-timeout", Kind::Duration(1000), "30m",
         "How long a hook may run before that is a problem; it is never stopped";
@@ -96,6 +102,10 @@ impl Key {
             Kind::Base => text.parse::<Base>().map(drop),
             Kind::Proxy => proxy::check_proxy(text),
             Kind::Hosts => proxy::check_bypass(text),
+            Kind::Networking => require(
+                ["", "provider", "local"].contains(&text),
+                "it must be provider or local: coven has no fan networking".into(),
+            ),
             Kind::Levels => text.parse::<Levels>().map(drop),
             Kind::Duration(least) => text::duration(text).and_then(|given| {
                 let least = SignedDuration::from_millis(least);
@@ -257,6 +267,16 @@ impl ModelConfig {
 
     pub fn retry_hooks(&self) -> bool {
         config::boolean(self.text(&RETRY_HOOKS).trim()).unwrap_or(true)
+    }
+
+    pub fn container_images(&self) -> Option<&str> {
+        self.optional(&CONTAINER_IMAGES)
+    }
+
+    /// With none, it depends on the cloud.
+    pub fn container_networking(&self) -> Option<Networking> {
+        let method = self.optional(&CONTAINER_NETWORKING)?;
+        Some(if method == "local" { Networking::Local } else { Networking::Provider })
     }
 
     pub fn default_base(&self) -> Option<Base> {

@@ -16,16 +16,24 @@ pub struct Observed {
     pub agents: imbl::OrdMap<MachineId, Contact>,
     /// To the agents that were timed, which only a probe's is.
     pub round_trips: imbl::OrdMap<MachineId, Duration>,
-    /// The last listing that succeeded.
-    pub listing: Option<Arc<Listing>>,
+    pub cloud: Sight,
+    /// Of each machine that has containers.
+    pub hosts: imbl::OrdMap<MachineId, Sight>,
     /// Attempts that were started, but that the listings have stopped showing or never showed.
     pub absent: imbl::OrdMap<AttemptKey, Absence>,
-    /// What the cloud is failing at. Each entry goes when its task next succeeds.
-    pub troubles: BTreeMap<Task, Trouble>,
     /// The last boot log read for each attempt whose agent has not joined.
     pub boot_logs: imbl::OrdMap<AttemptKey, BootLog>,
     /// Whether the cloud's firewall has yet to be brought in line with the model.
     pub firewall_pending: bool,
+}
+
+/// What was seen of one place that has instances: the model's cloud, or a host of containers.
+#[derive(Clone, Debug, Default)]
+pub struct Sight {
+    /// The last listing that succeeded.
+    pub listing: Option<Arc<Listing>>,
+    /// What it is failing at. Each entry goes when its task next succeeds.
+    pub troubles: BTreeMap<Task, Trouble>,
 }
 
 impl Observed {
@@ -34,11 +42,24 @@ impl Observed {
             since,
             agents: imbl::OrdMap::new(),
             round_trips: imbl::OrdMap::new(),
-            listing: None,
+            cloud: Sight::default(),
+            hosts: imbl::OrdMap::new(),
             absent: imbl::OrdMap::new(),
-            troubles: BTreeMap::new(),
             boot_logs: imbl::OrdMap::new(),
             firewall_pending: false,
+        }
+    }
+
+    /// Of a host or, with none, of the cloud.
+    pub fn at(&self, host: Option<MachineId>) -> &Sight {
+        static UNSEEN: Sight = Sight { listing: None, troubles: BTreeMap::new() };
+        host.map_or(&self.cloud, |host| self.hosts.get(&host).unwrap_or(&UNSEEN))
+    }
+
+    pub fn at_mut(&mut self, host: Option<MachineId>) -> &mut Sight {
+        match host {
+            Some(host) => self.hosts.entry(host).or_default(),
+            None => &mut self.cloud,
         }
     }
 

@@ -120,6 +120,8 @@ pub struct Spec {
     pub ssh_keys: Vec<String>,
     /// Holds the join token.
     pub user_data: Secret,
+    /// Each goes only to a plugin whose manifest names it in `extras`.
+    pub extra: BTreeMap<String, String>,
 }
 
 impl Spec {

@@ -6,7 +6,7 @@
 
 use crate::{
     AppName, MachineId, Model, RelationId, UnitName,
-    state::{Abandoned, Entity, Life, Origin},
+    state::{Abandoned, Entity, Life, Machine, Origin},
 };
 
 impl Model {
@@ -88,7 +88,7 @@ impl Model {
         self.forget_unit(name);
     }
 
-    /// A cloud's machine goes with its last unit, as in Juju.
+    /// A cloud's machine goes with its last unit unless it has containers, as in Juju.
     pub(crate) fn forget_unit(&mut self, name: &UnitName) {
         self.detach_all_storage(name);
         let Some(unit) = self.units.remove(name) else { return };
@@ -102,14 +102,16 @@ impl Model {
         self.release_application(&name.app);
         let Some(machine) = self.machines.get_mut(&unit.machine) else { return };
         machine.units.remove(name);
-        if machine.units.is_empty()
-            && (machine.origin == Origin::Cloud || machine.life == Life::Dying)
+        let (is_empty, is_dying) = (machine.units.is_empty(), machine.life == Life::Dying);
+        let is_disposable = machine.origin == Origin::Cloud;
+        if is_empty
+            && (is_dying || is_disposable && self.containers_on(unit.machine).next().is_none())
         {
             self.remove_machine(unit.machine, false);
         }
     }
 
-    /// Without force, it waits for its units, and then for its cloud or its agent to let it go.
+    /// Without force, it waits for its units and containers, then for its cloud or its agent.
     pub(crate) fn remove_machine(&mut self, id: MachineId, force: bool) {
         let Some(machine) = self.machines.get_mut(&id) else { return };
         machine.life = Life::Dying;
@@ -118,8 +120,9 @@ impl Model {
                 self.forget_unit(&unit);
             }
         }
-        let Some(machine) = self.machines.get(&id).filter(|machine| machine.units.is_empty())
-        else {
+        self.shed_containers(id, force);
+        let is_vacant = |machine: &&Machine| machine.units.is_empty() && !self.holds_containers(id);
+        let Some(machine) = self.machines.get(&id).filter(is_vacant) else {
             return;
         };
         let waiting = match machine.origin {
@@ -131,12 +134,17 @@ impl Model {
         if force || !waiting {
             self.forget_machine(id);
         }
+        self.release_host(id);
     }
 
     pub(crate) fn forget_machine(&mut self, id: MachineId) {
         self.drop_tasks(id, None);
         self.machines.remove(&id);
         self.forget_storage_on(id);
+        self.profiles.remove(&id);
+        if self.hosts.contains(&id) {
+            self.forget_host(id);
+        }
         self.forget_history(&Entity::Machine(id));
     }
 

@@ -91,6 +91,8 @@ pub struct LoginDetails {
     pub host_keys: Vec<String>,
     /// Whether it has an agent.
     pub joined: bool,
+    /// The host to pass through, for a container that only its host can reach.
+    pub through: Option<MachineId>,
 }
 
 impl Target {
@@ -113,7 +115,12 @@ impl Target {
         // They go into a file that `ssh` reads, so only what really is one key is passed on.
         let reported = machine.facts().into_iter().flat_map(|facts| &facts.host_keys);
         let host_keys = reported.filter_map(|key| Some(key.parse::<SshKey>().ok()?.to_string()));
-        Ok(LoginDetails { host, host_keys: host_keys.collect(), joined: machine.agent.is_some() })
+        Ok(LoginDetails {
+            host,
+            host_keys: host_keys.collect(),
+            joined: machine.agent.is_some(),
+            through: id.host().filter(|_| model.is_behind_nat(id)),
+        })
     }
 }
 

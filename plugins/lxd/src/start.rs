@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use coven_sdk::{Base, Error, ErrorKind, Result, Spec, Started, json};
+use coven_sdk::{Base, Error, ErrorKind, Result, Spec, Started, json, serde_json};
 use serde::{Deserialize, Serialize};
 
 use crate::Lxd;
@@ -28,6 +28,21 @@ pub enum Step {
     Starting {
         operation: String,
     },
+}
+
+/// What the machine's charms ask for in their `lxd-profile.yaml`.
+#[derive(Default, Deserialize)]
+struct CharmProfile {
+    config: BTreeMap<String, String>,
+    devices: BTreeMap<String, Device>,
+}
+
+impl CharmProfile {
+    fn of(spec: &Spec) -> Result<Self> {
+        let read = spec.extra.get("coven.lxd-profile").map(serde_json::from_str).transpose();
+        let malformed = |_| Error::invalid("the charms' LXD profile is malformed");
+        Ok(read.map_err(malformed)?.unwrap_or_default())
+    }
 }
 
 #[derive(Serialize)]
@@ -168,8 +183,12 @@ impl Lxd {
         let user_data = String::from_utf8(spec.user_data.clone())
             .map_err(|_| Error::invalid("LXD takes only text as user-data"))?;
         let marks = self.target.marks(&spec.key);
-        let mut config: BTreeMap<_, _> =
-            marks.iter().map(|&(mark, value)| (instance::config_key(mark), value.into())).collect();
+        // A profile is written for containers, and LXD refuses most of its keys in a virtual machine.
+        let CharmProfile { mut config, mut devices } =
+            if kind == "container" { CharmProfile::of(spec)? } else { CharmProfile::default() };
+        devices.extend(self.root_disk(spec)?);
+        config
+            .extend(marks.iter().map(|&(mark, value)| (instance::config_key(mark), value.into())));
         config.insert("cloud-init.user-data".into(), user_data);
         // To LXD a limit of 0 is not "no minimum".
         if let Some(cores @ 1..) = spec.at_least.cores {
@@ -184,7 +203,7 @@ impl Lxd {
             profiles: self.profiles(),
             source: Source { kind: "image", image: self.image(spec)? },
             config,
-            devices: self.root_disk(spec)?.into_iter().collect(),
+            devices,
             instance_type: spec.constraints.get("instance-type"),
         })
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible, net::IpAddr, sync::Arc, ti
 
 use anyhow::{Context, Result, bail};
 use coven_api::{
-    agent::{FromAgent, ToAgent},
+    agent::{CarriedRequest, FromAgent, ToAgent},
     client::{self, LinkSink, LinkStream},
 };
 use coven_model::{
@@ -16,11 +16,12 @@ use futures_util::{SinkExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, mpsc, oneshot},
+    task::JoinSet,
     time::{Instant, sleep_until, timeout},
 };
 
 use super::{Errand, Link, Shown, Standing};
-use crate::facts;
+use crate::{containers, facts};
 
 /// Stands in for the model's lease until the first view.
 const FIRST_LEASE: Duration = Duration::from_secs(60);
@@ -33,6 +34,8 @@ struct Session<'a> {
     /// Asks for a ping now, because the lease has changed.
     ping: Notify,
     echo: Notify,
+    /// Requests for this machine's LXD, on their way from the reader to the writer.
+    errands: mpsc::UnboundedSender<(u64, CarriedRequest)>,
 }
 
 struct State {
@@ -54,6 +57,7 @@ pub async fn run(
     sink.send(FromAgent::Hello { facts: facts.clone(), via }).await?;
     let state =
         State { facts: facts.into(), lease: None, latest: None, last_id: 0, awaited: [].into() };
+    let (errands, carry) = mpsc::unbounded_channel();
     let session = Session {
         link,
         local,
@@ -61,11 +65,12 @@ pub async fn run(
         state: state.into(),
         ping: Notify::new(),
         echo: Notify::new(),
+        errands,
     };
     // Reading never waits on writing, or two busy ends could each wait for the other.
     tokio::select! {
         lost = session.read(stream) => lost,
-        lost = session.write(sink, queue) => lost,
+        lost = session.write(sink, queue, carry) => lost,
     }
 }
 
@@ -107,6 +112,7 @@ impl Session<'_> {
                     // Only new facts have no waiter, and the next `Hello` carries them.
                     None => drop(result.context("it did not take the machine's addresses")?),
                 },
+                ToAgent::Carry { id, request } => drop(self.errands.send((id, request))),
                 ToAgent::Echo => self.echo.notify_one(),
                 ToAgent::Pong(sent) => {
                     let sent = Duration::from_millis(sent);
@@ -130,10 +136,12 @@ impl Session<'_> {
         &self,
         mut sink: LinkSink,
         queue: &mut mpsc::UnboundedReceiver<Errand>,
+        mut carry: mpsc::UnboundedReceiver<(u64, CarriedRequest)>,
     ) -> Result<Infallible> {
         // No ping precedes the first view, so that a pong never vouches for a stale one.
         self.ping.notified().await;
         let (mut idle, mut next_ping) = (self.link.idle.subscribe(), Instant::now());
+        let mut carrying = JoinSet::new();
         loop {
             let mut frames = Vec::new();
             tokio::select! {
@@ -152,6 +160,14 @@ impl Session<'_> {
                         frames.push(FromAgent::Request { id, request });
                     }
                 }
+                Some((id, request)) = carry.recv() => {
+                    let layout = self.link.layout.clone();
+                    carrying.spawn(async move {
+                        let reply = containers::carry(&layout, request).await;
+                        FromAgent::Carried { id, result: reply.map_err(|why| format!("{why:#}")) }
+                    });
+                }
+                Some(frame) = carrying.join_next() => frames.push(frame?),
                 Ok(()) = idle.changed() => {
                     let rested = *idle.borrow_and_update();
                     let latest = self.state.lock().latest.filter(|(number, _)| *number == rested);

@@ -20,5 +20,5 @@ mod table;
 pub use actions::Action;
 pub use client::run;
 pub use context::Context;
-pub use socket::{CONTEXT_VARIABLE, SOCKET_VARIABLE, listen, serve};
+pub use socket::{CONTEXT_VARIABLE, SOCKET_VARIABLE, by_short_path, listen, serve};
 pub use table::names;

@@ -42,10 +42,7 @@ struct Envelope {
 }
 
 /// Reaches a path that is too long for a socket through a descriptor of its directory.
-pub(super) fn by_short_path<T>(
-    path: &Path,
-    open: impl FnOnce(&Path) -> io::Result<T>,
-) -> io::Result<T> {
+pub fn by_short_path<T>(path: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     match path.parent().zip(path.file_name()) {
         Some((directory, name)) if path.as_os_str().len() > MAX_PATH => {
             let directory = File::open(directory)?;

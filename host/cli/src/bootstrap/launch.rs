@@ -79,6 +79,7 @@ impl Launch<'_> {
         Spec {
             key,
             hostname,
+            extra: Default::default(),
             base: base.clone(),
             at_least: constraints.hardware(),
             constraints: constraints.others(),

@@ -15,10 +15,11 @@ use crate::{
   coven add-machine
   coven add-machine -n 3 --constraints mem=8G
   coven add-machine zone=west
+  coven add-machine lxd:0
   coven add-machine ssh:ubuntu@10.0.0.7")]
 pub struct AddMachine {
-    /// Where to start it: zone=NAME, or a host that the cloud knows. ssh:[USER@]HOST[:PORT] takes a
-    /// running host as it is
+    /// Where to start it: zone=NAME, or a host that the cloud knows. lxd:N is a container on machine
+    /// N, and lxd one on a new machine. ssh:[USER@]HOST[:PORT] takes a running host as it is
     placement: Option<String>,
     /// How many machines to add
     #[arg(short = 'n', value_name = "N", default_value_t = 1)]
@@ -61,7 +62,10 @@ impl AddMachine {
             placement: self.placement.map(|text| text.parse()).transpose().map_err(Error::Usage)?,
         };
         let added = self.model.open().await?.call(&request).await?;
-        added.iter().for_each(|id| ui::note(format!("created machine {id}")));
+        for id in added {
+            let kind = if id.host().is_some() { "container" } else { "machine" };
+            ui::note(format!("created {kind} {id}"));
+        }
         Ok(())
     }
 }

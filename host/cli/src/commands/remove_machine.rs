@@ -9,7 +9,7 @@ use crate::{
     ui::{self, prompt::Confirm},
 };
 
-/// Remove machines. With --force, their units go too
+/// Remove machines. With --force, their units and containers go too
 #[derive(Args)]
 #[command(after_help = "Examples:\n  coven remove-machine 3\n  coven remove-machine 4 5 --force")]
 pub struct RemoveMachine {

@@ -69,6 +69,10 @@ async fn status_of(model: &ModelFlag, machines: &[MachineId]) -> Result<Status> 
         let refusal = Refusal::not_found(format!("machine \"{id}\""));
         return Err(refusal.hint("`coven machines` lists the machines").into());
     }
+    if !machines.is_empty() {
+        let is_named = |id: MachineId| machines.contains(&id);
+        status.machines.retain(|id, _| is_named(*id) || id.host().is_some_and(is_named));
+    }
     status.problems.retain(|p| matches!(p.entities.first(), None | Some(Entity::Machine(_))));
     Ok(status)
 }

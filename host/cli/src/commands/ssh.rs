@@ -4,7 +4,7 @@ use std::{ffi::OsString, fs::File, io::Write, os::unix::process::ExitStatusExt, 
 
 use clap::Args;
 use coven_api::calls::ShowLogin;
-use coven_model::{Refusal, state::SshHost};
+use coven_model::{MachineId, Refusal, state::SshHost};
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -112,10 +112,32 @@ async fn hand_over(program: &str, command: &mut Command) -> Result {
     }
 }
 
+struct Place {
+    here: Here,
+    host: SshHost,
+    known_hosts: Option<PathBuf>,
+    through: Option<MachineId>,
+}
+
 impl Common {
     async fn login(&self, target: &str, scratch: &TempDir) -> Result<Login> {
         let (user, target) = target.split_once('@').map_or((None, target), |(u, t)| (Some(u), t));
-        let (here, mut host, known_hosts) = match target {
+        let (mut login, through) = self.direct_login(user, target, scratch).await?;
+        if let Some(host) = through {
+            let (jump, _) = self.direct_login(None, &host.to_string(), scratch).await?;
+            login = login.through(&jump);
+        }
+        Ok(login)
+    }
+
+    /// With the machine to pass through, if there must be one.
+    async fn direct_login(
+        &self,
+        user: Option<&str>,
+        target: &str,
+        scratch: &TempDir,
+    ) -> Result<(Login, Option<MachineId>)> {
+        let Place { here, mut host, known_hosts, through } = match target {
             HOST_ALIAS => self.of_controller()?,
             _ => self.of_machine(target, scratch).await?,
         };
@@ -124,16 +146,16 @@ impl Common {
         if self.no_host_key_checks {
             let lax = ["-oStrictHostKeyChecking=no", "-oUserKnownHostsFile=/dev/null"];
             login.options.extend(lax.map(OsString::from));
-            return Ok(login);
+            return Ok((login, through));
         }
         let known_hosts = known_hosts.ok_or_else(|| {
             Refusal::conflict(format!("no agent has reported the SSH host keys of {target}"))
                 .hint("to log in without checking them, add --no-host-key-checks")
         })?;
-        Ok(login.with_known_hosts(&known_hosts, HOST_ALIAS))
+        Ok((login.with_known_hosts(&known_hosts, HOST_ALIAS), through))
     }
 
-    fn of_controller(&self) -> Result<(Here, SshHost, Option<PathBuf>)> {
+    fn of_controller(&self) -> Result<Place> {
         let named = self.model.model.as_ref().and_then(|model| model.controller.as_ref());
         let controller = Controller::open(named)?;
         let here = Here::named(&controller.name)?;
@@ -147,24 +169,21 @@ impl Common {
         })?;
         let host = SshHost { user: Some(coven_model::ssh::CLOUD_USER.into()), port: None, ..host };
         let known_hosts = here.known_hosts();
-        Ok((here, host, Some(known_hosts)))
+        Ok(Place { here, host, known_hosts: Some(known_hosts), through: None })
     }
 
-    async fn of_machine(
-        &self,
-        target: &str,
-        scratch: &TempDir,
-    ) -> Result<(Here, SshHost, Option<PathBuf>)> {
+    async fn of_machine(&self, target: &str, scratch: &TempDir) -> Result<Place> {
         let call = ShowLogin { target: target.parse().map_err(Error::Usage)? };
         let model = self.model.open().await?;
         let login = model.call(&call).await?;
-        let path = scratch.path().join("known_hosts");
+        let path = scratch.path().join(format!("known_hosts-{}", target.replace('/', "-")));
         let write = || {
             let mut file = File::create(&path)?;
             login.host_keys.iter().try_for_each(|key| writeln!(file, "{HOST_ALIAS} {key}"))
         };
         write().map_err(cannot("write", path.display()))?;
         let known_hosts = (!login.host_keys.is_empty()).then_some(path);
-        Ok((Here::named(&model.controller.name)?, login.host, known_hosts))
+        let here = Here::named(&model.controller.name)?;
+        Ok(Place { here, host: login.host, known_hosts, through: login.through })
     }
 }

@@ -97,6 +97,8 @@ struct Machine<'a> {
     base: Release<'a>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     network_interfaces: BTreeMap<&'a str, Nic<'a>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    containers: BTreeMap<MachineId, Machine<'a>>,
     #[serde(skip_serializing_if = "String::is_empty")]
     constraints: String,
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -218,11 +220,14 @@ pub fn whole(status: &Status, clock: Clock) -> Whole<'_> {
 }
 
 pub fn machines(status: &Status, clock: Clock) -> Machines<'_> {
-    Machines {
-        model: &status.model.name,
-        machines: status.machines.iter().map(|(id, row)| (*id, machine(row, clock))).collect(),
-        problems: &status.problems,
+    let mut machines = BTreeMap::<MachineId, Machine>::new();
+    for (id, row) in &status.machines {
+        match id.host().and_then(|host| machines.get_mut(&host)) {
+            Some(host) => host.containers.insert(*id, machine(row, clock)),
+            None => machines.insert(*id, machine(row, clock)),
+        };
     }
+    Machines { model: &status.model.name, machines, problems: &status.problems }
 }
 
 pub(super) fn state(condition: &Condition<impl Display>, clock: Clock) -> State {
@@ -266,6 +271,7 @@ fn machine(machine: &MachineStatus, clock: Clock) -> Machine<'_> {
         machine_status: state(&machine.cloud, clock),
         base: release(&machine.base),
         network_interfaces: machine.interfaces.iter().map(nic).collect(),
+        containers: BTreeMap::new(),
         constraints: machine.constraints.to_string(),
         hardware: hardware.into_iter().flatten().collect::<Vec<_>>().join(" "),
     }

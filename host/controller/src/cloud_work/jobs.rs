@@ -12,6 +12,7 @@ use coven_model::{
     provider::{CloudError, ErrorKind, MODEL_GROUP, Owner, Progress, Started},
     provision::{self, Draft},
 };
+use coven_sandbox::Provider;
 
 use super::{MODULE, schedule::Outcome};
 use crate::{clouds::Access, controller::Controller, live_model::LiveModel, random};
@@ -23,6 +24,8 @@ const BEGIN_AT_ONCE: usize = 500;
 pub struct Worker {
     pub controller: Arc<Controller>,
     pub live: Arc<LiveModel>,
+    /// The machine whose containers it works on. With none, it works on the cloud.
+    pub host: Option<MachineId>,
     pub access: Access,
 }
 
@@ -50,7 +53,10 @@ pub async fn drop_model(
 
 impl Worker {
     pub async fn begin(self, machines: Vec<MachineId>) -> Result<Outcome, CloudError> {
-        let zones = self.access.provider.zones().await?;
+        let zones = match self.host {
+            Some(_) => Vec::new(),
+            None => self.access.provider.zones().await?,
+        };
         let drafts = machines.into_iter().take(BEGIN_AT_ONCE).map(|id| self.draft(id));
         let drafts = drafts.collect::<Result<Vec<_>, _>>()?;
         let begun =
@@ -84,10 +90,11 @@ impl Worker {
     /// Takes one step of an attempt, from where its record stands now.
     pub async fn start(self, id: MachineId, key: AttemptKey) -> Result<Outcome, CloudError> {
         let attempt = self.live.state.read().machines.get(&id).and_then(|m| m.attempt.clone());
-        let Some(attempt) = attempt.filter(|a| a.spec.key == key && a.started.is_none()) else {
+        let Some(mut attempt) = attempt.filter(|a| a.spec.key == key && a.started.is_none()) else {
             return Ok(Outcome::Advanced);
         };
-        let answer = self.access.provider.start(&attempt.spec, &attempt.memo).await;
+        attempt.spec.extra.retain(|key, _| self.access.plugin.manifest().extras.contains(key));
+        let answer = self.provider_for(id).start(&attempt.spec, &attempt.memo).await;
         let outcome = match &answer {
             Ok(Started::Working { memo, .. }) if *memo == attempt.memo => Outcome::Waiting,
             Ok(Started::Working { .. }) => Outcome::Advanced,
@@ -115,6 +122,15 @@ impl Worker {
         recorded.await.map(|()| outcome).map_err(own_fault)
     }
 
+    /// Each container has options of its own.
+    fn provider_for(&self, id: MachineId) -> Provider {
+        if self.host.is_none() {
+            return self.access.provider.clone();
+        }
+        let options = self.live.state.read().container_options(id);
+        self.controller.provider(&self.access.connection, &self.live, options)
+    }
+
     pub async fn list(self) -> Result<Outcome, CloudError> {
         // Only what had started before the cloud was asked can be missed in its answer.
         let (model, at) = (self.live.state.read(), Timestamp::now());
@@ -125,17 +141,10 @@ impl Worker {
             instances.entry(instance.key.clone()).or_default().push(instance);
         }
         let listing = Arc::new(Listing { at, instances });
-        let shown = listing.clone();
-        let recorded = self.live.state.record(move |m| provision::record_listing(m, &shown));
+        let (shown, host) = (listing.clone(), self.host);
+        let recorded = self.live.state.record(move |m| provision::record_listing(m, host, &shown));
         recorded.await.map_err(own_fault)?;
-        self.live.note(|observed| {
-            observed.absent = provision::absences(&model, &listing, &observed.absent);
-            let unlisted = observed.boot_logs.keys().filter(|k| !listing.instances.contains_key(k));
-            for key in unlisted.cloned().collect::<Vec<_>>() {
-                observed.boot_logs.remove(&key);
-            }
-            observed.listing = Some(listing);
-        });
+        self.live.note(|observed| provision::observe_listing(observed, &model, host, listing));
         Ok(Outcome::Done)
     }
 

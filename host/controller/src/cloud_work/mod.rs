@@ -2,11 +2,17 @@
 //!
 //! One loop for each model plans, starts the jobs that are due, and sleeps until the model
 //! changes, a job ends or a time comes. Jobs run side by side, so a slow call holds up no other.
+//! Each host of containers has such a loop too.
 
+mod carrier;
+mod hosts;
 mod jobs;
 mod schedule;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use coven_model::{
     MachineId, Model, Refusal, SignedDuration, Timestamp, firewall,
@@ -17,11 +23,12 @@ use coven_model::{
     state::Life,
 };
 
+pub use self::carrier::{Carriers, Errands};
 use self::{
     jobs::{Removal, Worker},
     schedule::{Job, Outcome, Schedule},
 };
-use crate::{clouds::Basis, controller::Controller, live_model::LiveModel, sleep_until};
+use crate::{clouds::Access, controller::Controller, live_model::LiveModel, sleep_until};
 
 const MODULE: &str = "coven.provisioner";
 
@@ -34,9 +41,11 @@ const BOOT_LOGS: usize = 2;
 struct Provisioner {
     controller: Arc<Controller>,
     live: Arc<LiveModel>,
+    /// The machine whose containers it provisions. With none, it provisions on the cloud.
+    host: Option<MachineId>,
     schedule: Schedule,
     /// The plugin, cloud and credential that were last used.
-    basis: Option<Arc<Basis>>,
+    access: Option<Access>,
     /// Whether the plugin could not run, when it was last wanted.
     stopped: bool,
     /// The machines that were on their way when the listings last sped up.
@@ -46,19 +55,42 @@ struct Provisioner {
 }
 
 pub async fn run(controller: Arc<Controller>, live: Arc<LiveModel>) {
+    tokio::join!(provision(controller.clone(), live.clone(), None), follow_hosts(controller, live));
+}
+
+/// Starts a loop for each new host.
+async fn follow_hosts(controller: Arc<Controller>, live: Arc<LiveModel>) {
+    let (mut state, mut known) = (live.state.watch(), BTreeSet::new());
+    loop {
+        let model = state.borrow_and_update().clone();
+        for &host in model.hosts.keys().filter(|host| known.insert(**host)) {
+            live.spawn(provision(controller.clone(), live.clone(), Some(host)));
+        }
+        if state.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+/// Runs for as long as `host`, if there is one, is in the model.
+async fn provision(controller: Arc<Controller>, live: Arc<LiveModel>, host: Option<MachineId>) {
     let (mut state, mut observed) = (live.state.watch(), live.observed.subscribe());
     let mut registry = controller.registry.watch();
     let mut provisioner = Provisioner {
         controller,
         live,
+        host,
         schedule: Schedule::default(),
-        basis: None,
+        access: None,
         stopped: false,
         watching: Vec::new(),
         last_stop: Timestamp::now(),
     };
     loop {
         let model = state.borrow_and_update().clone();
+        if let Some(host) = host.filter(|host| !model.hosts.contains(host)) {
+            return provisioner.live.note(|seen| drop(seen.hosts.remove(&host)));
+        }
         let seen = observed.borrow_and_update().clone();
         let wake_at = provisioner.act(&model, &seen).await;
         tokio::select! {
@@ -74,20 +106,29 @@ pub async fn run(controller: Arc<Controller>, live: Arc<LiveModel>) {
 impl Provisioner {
     /// Starts what is due, and says when more will be.
     async fn act(&mut self, model: &Arc<Model>, observed: &Observed) -> Option<Timestamp> {
-        let plan = provision::plan(model, observed, Timestamp::now());
+        let plan = provision::plan(model, observed, self.host, Timestamp::now());
+        let is_undecided = |id: &_| model.hosts.get(id).is_some_and(|it| it.may_bridge.is_none());
         self.schedule.begin_round();
-        if plan.emptied && !plan.list && model.groups.is_empty() {
+        if let Some(host) = self.host.filter(is_undecided) {
+            let (controller, live) = (self.controller.clone(), self.live.clone());
+            self.schedule.offer(Job::Begin, async move {
+                let decided = controller.decide_bridging(&live, host).await;
+                decided.map(|()| Outcome::Done).map_err(jobs::own_fault)
+            });
+        } else if plan.emptied && !plan.list && model.groups.is_empty() {
             // It never touched its cloud, so it can go even if that cloud is dead.
             let drop = jobs::drop_model(self.controller.clone(), self.live.clone());
             self.schedule.offer(Job::CleanUp, drop);
-        } else if plan.list || !model.groups.is_empty() {
+        } else if plan.list || (self.host.is_none() && !model.groups.is_empty()) {
             match self.worker().await {
                 Ok(worker) => self.offer_jobs(&worker, model, observed, &plan),
                 Err(error) => self.schedule.offer(Job::List, async { Err(error) }),
             }
         }
         // What is no longer needed is no longer in trouble.
-        self.live.note(|seen| seen.troubles.retain(|task, _| self.schedule.is_wanted(*task)));
+        self.live.note(|seen| {
+            seen.at_mut(self.host).troubles.retain(|task, _| self.schedule.is_wanted(*task));
+        });
         self.schedule.end_round().into_iter().chain(plan.wake_at).min()
     }
 
@@ -96,19 +137,27 @@ impl Provisioner {
         let failed = |kind| {
             move |why: Refusal| CloudError { hint: why.hint, ..CloudError::new(kind, why.message) }
         };
-        let plugin = self.controller.plugin_for(&self.live.state.read().info.cloud);
+        let (controller, live, host) = (self.controller.clone(), self.live.clone(), self.host);
+        let plugin = match host {
+            Some(host) => hosts::cloud_type(&live, host).and_then(|it| controller.plugins.get(&it)),
+            None => controller.plugin_for(&live.state.read().info.cloud),
+        };
         if std::mem::replace(&mut self.stopped, plugin.is_err()) != plugin.is_err() {
             self.schedule.hurry_all();
             self.schedule.hurry(&Job::List);
         }
         plugin.map_err(failed(ErrorKind::Stopped))?;
-        let access = self.controller.access(&self.live).map_err(failed(ErrorKind::Unsupported))?;
-        let earlier = self.basis.replace(access.basis.clone());
-        if earlier.is_some_and(|earlier| !Arc::ptr_eq(&earlier, &access.basis)) {
+        let access = match host {
+            Some(host) => controller.host_access(&live, host, self.access.as_ref()),
+            None => controller.access(&live),
+        };
+        let access = access.map_err(failed(ErrorKind::Unsupported))?;
+        let earlier = self.access.replace(access.clone());
+        if earlier.is_some_and(|earlier| !Arc::ptr_eq(&earlier.basis, &access.basis)) {
             self.schedule.hurry_all();
             self.live.state.record(provision::retry_unauthorized).await.map_err(jobs::own_fault)?;
         }
-        Ok(Worker { controller: self.controller.clone(), live: self.live.clone(), access })
+        Ok(Worker { controller, live, host, access })
     }
 
     fn offer_jobs(
@@ -119,7 +168,8 @@ impl Provisioner {
         plan: &Plan,
     ) {
         let mut grouped = true;
-        if worker.access.provider.has_firewall() && model.info.life == Life::Alive {
+        let has_firewall = self.host.is_none() && worker.access.provider.has_firewall();
+        if has_firewall && model.info.life == Life::Alive {
             let applied = self.live.applied_groups.lock();
             grouped = applied.contains_key(MODEL_GROUP);
             if !firewall::outstanding(model, &applied).is_empty() {
@@ -149,7 +199,8 @@ impl Provisioner {
     }
 
     fn offer_removal(&mut self, worker: &Worker, observed: &Observed, plan: &Plan) {
-        let fresh = observed.listing.as_ref().filter(|listing| listing.at > self.last_stop);
+        let fresh =
+            observed.at(self.host).listing.as_ref().filter(|listing| listing.at > self.last_stop);
         let mut removal = Removal::default();
         removal.abandoned.extend(plan.stop.iter().cloned());
         match fresh {
@@ -180,7 +231,7 @@ impl Provisioner {
             Err(error) => return self.failed(job, error, &model),
         };
         if let Some(task) = job.task() {
-            self.live.note(|observed| drop(observed.troubles.remove(&task)));
+            self.live.note(|observed| drop(observed.at_mut(self.host).troubles.remove(&task)));
         }
         if matches!((&job, outcome), (Job::Stop | Job::Start(_), Outcome::Done)) {
             self.schedule.hurry(&Job::List);
@@ -199,16 +250,19 @@ impl Provisioner {
 
     fn failed(&mut self, job: Job, error: CloudError, model: &Model) {
         let now = Timestamp::now();
-        let troubles: BTreeMap<Task, Trouble> = self.live.observed.borrow().troubles.clone();
+        let troubles: BTreeMap<Task, Trouble> =
+            self.live.observed.borrow().at(self.host).troubles.clone();
         let earlier = job.task().and_then(|task| troubles.get(&task));
         let (count, since) = earlier.map_or((1, now), |t| (t.count.saturating_add(1), t.since));
         let retry_at = provision::retry_time(model, &error, count, fastrand::f64(), now);
         if earlier.is_none_or(|earlier| earlier.error != error) {
-            self.live.log.note(Level::Warning, MODULE, format!("cannot {job}: {error}"));
+            let place = self.host.map(|host| format!(" on machine {host}")).unwrap_or_default();
+            self.live.log.note(Level::Warning, MODULE, format!("cannot {job}{place}: {error}"));
         }
         if let Some(task) = job.task() {
             let trouble = Trouble { error, count, since, retry_at };
-            self.live.note(|observed| drop(observed.troubles.insert(task, trouble)));
+            self.live
+                .note(|observed| drop(observed.at_mut(self.host).troubles.insert(task, trouble)));
         }
         self.schedule.hold(job, retry_at);
     }

@@ -24,7 +24,7 @@ async fn list(caller: Caller, call: ListCredentials) -> Result<Vec<CredentialSum
     let summary = |(id, credential): (&CredentialId, &Credential)| {
         let users = || registry.models.iter().filter(|(_, it)| it.credential.as_ref() == Some(id));
         let rejection = users().find_map(|(uuid, _)| {
-            let troubles = controller.model(*uuid).ok()?.observed.borrow().troubles.clone();
+            let troubles = controller.model(*uuid).ok()?.observed.borrow().cloud.troubles.clone();
             let mut errors = troubles.into_values().map(|trouble| trouble.error);
             errors.find(|error| error.kind == ErrorKind::Unauthorized).map(|error| error.message)
         });

@@ -30,6 +30,7 @@ pub fn read(metadata: &Node, manifest: &Node, config: &Node) -> Result<Charm, Re
         architectures,
         storage: super::storage::read(&map)?,
         resources: resources::read(&map)?,
+        lxd_profile: Default::default(),
         unmet_assumption: assumes::unmet(&map)?.or(unmet),
     })
 }

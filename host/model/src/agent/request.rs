@@ -17,6 +17,8 @@ use crate::{
 pub enum Request {
     /// The machine's addresses, or other facts, have changed.
     Facts(Facts),
+    /// How the set-up for its containers is going.
+    Host(crate::containers::HostReport),
     /// Applied together, or not at all.
     Update { unit: UnitName, updates: Vec<Update> },
     /// The unit's last hook has run, or it was evicted: forget it.

@@ -19,6 +19,7 @@ impl Request {
     ) -> Result<Answer, Refusal> {
         match self {
             Self::Facts(facts) => model.set_facts(from, facts)?,
+            Self::Host(report) => model.hear_host(from, report, now)?,
             Self::Update { unit, updates } => {
                 model.own_unit(from, &unit)?;
                 updates.into_iter().try_for_each(|update| update.apply(model, &unit, now))?;

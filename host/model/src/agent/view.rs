@@ -32,6 +32,8 @@ pub struct MachineView {
     pub model: ModelView,
     /// Whether the agent should now send [`super::Request::Retire`], and uninstall itself.
     pub retire: bool,
+    /// Present if it has, or has had, containers.
+    pub host: Option<crate::containers::HostView>,
     pub zone: Option<String>,
     pub public_address: Option<IpAddr>,
     /// A unit that is neither here nor in `evicted` is left alone.
@@ -141,10 +143,17 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
         retire: machine.life == Life::Dying
             && machine.units.is_empty()
             && storage.is_empty()
-            && machine.origin != Origin::Cloud,
-        zone: machine.actual_zone().map(String::from),
+            && machine.origin != Origin::Cloud
+            && !model.holds_containers(id),
+        host: model.host_view(id),
+        zone: model.zone_of(id).map(String::from),
         public_address: machine.public_address(),
-        units: machine.units.iter().filter_map(unit).collect(),
+        units: machine
+            .units
+            .iter()
+            .filter(|name| !model.awaits_profile(name))
+            .filter_map(unit)
+            .collect(),
         evicted: machine.evicted.clone(),
         storage,
         tasks: super::task::task_views(model, id),

@@ -87,6 +87,7 @@ impl Deploy {
         model.require_alive()?;
         let charm = &resolved.charm;
         check_runnable(charm)?;
+        charm.check_lxd_profile(self.force)?;
         let name = self.application.clone().unwrap_or_else(|| resolved.name().clone());
         if model.applications.contains(&name) {
             model.live_application(&name)?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, require_alive, require_batch};
 use crate::{
-    Base, ContainerType, MachineId, Model, Refusal, Secret, Timestamp,
+    Base, MachineId, Model, Refusal, Secret, Timestamp,
     constraints::Constraints,
     placement::Placement,
     state::{Entity, Event, Life, Machine, Origin, Side, SshHost},
@@ -29,7 +29,12 @@ impl Command for AddMachines {
     fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Vec<MachineId>, Refusal> {
         model.require_alive()?;
         require_batch(self.count, "machines")?;
-        context.manifest.check_constraints(&self.constraints)?;
+        match self.placement {
+            Some(Placement::Container { host: Some(_), .. }) => {
+                check_container_constraints(&self.constraints)?;
+            }
+            _ => context.manifest.check_constraints(&self.constraints)?,
+        }
         if let Some(Placement::Machine(id)) = self.placement {
             return Err(Refusal::invalid(format!("cannot place a new machine on machine {id}"))
                 .hint(format!("to add {id} machines, use -n {id}")));
@@ -39,6 +44,17 @@ impl Command for AddMachines {
             model.add_machine(base.clone(), &self.constraints, self.placement.clone(), context.now)
         };
         (0..self.count).map(add).collect()
+    }
+}
+
+fn check_container_constraints(constraints: &Constraints) -> Result<(), Refusal> {
+    let zones = (!constraints.zones().is_empty()).then(|| "zones".into());
+    match constraints.others().into_keys().next().or(zones) {
+        Some(key) => {
+            Err(Refusal::unsupported(format!("a container does not take constraint {key:?}"))
+                .hint("it takes arch, cores, mem and root-disk"))
+        }
+        None => Ok(()),
     }
 }
 
@@ -73,7 +89,7 @@ impl Model {
                     Some(host) => host,
                     None => self.add_machine(base.clone(), constraints, None, now)?,
                 };
-                self.next_container(host, kind)?
+                self.next_container(host, kind, now)?
             }
             _ => {
                 self.counters.machine += 1;
@@ -85,13 +101,18 @@ impl Model {
             Some(Placement::Cloud(text)) => (None, Some(text)),
             Some(Placement::Machine(_) | Placement::Container { .. }) | None => (None, None),
         };
+        let constraints = constraints.over(&self.info.constraints);
         let machine = Machine {
             life: Life::Alive,
             created: now,
             origin: Origin::Cloud,
             base,
             next_base: None,
-            constraints: constraints.over(&self.info.constraints),
+            constraints: if id.host().is_some() {
+                constraints.only_hardware()
+            } else {
+                constraints
+            },
             placement,
             zone,
             units: BTreeSet::new(),
@@ -105,22 +126,6 @@ impl Model {
         self.machines.insert(id, machine);
         self.record(Entity::Machine(id), Event::new(now, Side::MachineAgent, "pending", ""));
         Ok(id)
-    }
-
-    fn next_container(
-        &mut self,
-        host: MachineId,
-        kind: ContainerType,
-    ) -> Result<MachineId, Refusal> {
-        require_alive(self.machine(host)?.life, format!("machine {host}"))?;
-        let next = self.container_numbers.get_or_default(host);
-        *next += 1;
-        Ok(host.container(kind, *next - 1))
-    }
-
-    /// The containers on a machine.
-    pub fn containers_on(&self, host: MachineId) -> impl Iterator<Item = (&MachineId, &Machine)> {
-        self.machines.range(host.with_containers()).filter(move |(id, _)| **id != host)
     }
 }
 
@@ -143,6 +148,9 @@ impl Command for RemoveMachines {
                 return Err(Refusal::conflict(format!("machine {id} hosts {}", text::list(units)))
                     .hint("remove its units first, or add --force to take them along"));
             }
+            if !self.force {
+                model.check_no_containers(id, &self.machines)?;
+            }
         }
         self.machines.iter().for_each(|&id| model.remove_machine(id, self.force));
         Ok(())
@@ -163,10 +171,19 @@ impl Command for RetryProvisioning {
 
     fn apply(mut self, model: &mut Model, context: Context<'_>) -> Result<Vec<MachineId>, Refusal> {
         if self.machines.is_empty() {
-            let failed = model.machines.iter().filter(|(_, machine)| machine.failed_to_start());
+            let failed = model
+                .machines
+                .iter()
+                .filter(|(id, machine)| machine.failed_to_start() || model.host_gave_up(**id));
             self.machines.extend(failed.map(|(id, _)| *id));
         }
-        for &id in &self.machines {
+        let (held, others): (Vec<MachineId>, Vec<MachineId>) =
+            self.machines.iter().partition(|id| model.host_gave_up(**id));
+        for id in held {
+            model.machine(id)?;
+            model.retry_host(id, context.now);
+        }
+        for id in others {
             let machine = model.machine_mut(id)?;
             require_alive(machine.life, format!("machine {id}"))?;
             let started = machine.attempt.as_ref().is_some_and(|attempt| attempt.started.is_some());

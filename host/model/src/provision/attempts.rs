@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     AttemptKey, MachineId, Model, Secret, Timestamp,
+    containers::PROFILE_EXTRA,
     provider::{CloudError, ErrorKind, Spec, Started, Zone},
     state::{Attempt, Entity, Event, Life, Setback, Side},
 };
@@ -87,9 +88,12 @@ pub fn record_stopped(model: &mut Model, keys: &[AttemptKey]) {
         let Some(old) = model.abandoned.get_mut(key).filter(|old| !old.stopped) else { continue };
         old.stopped = true;
         let id = old.machine;
-        if model.machines.get(&id).is_some_and(|m| m.life == Life::Dying && m.units.is_empty()) {
+        if model.machines.get(&id).is_some_and(|m| m.life == Life::Dying && m.units.is_empty())
+            && !model.holds_containers(id)
+        {
             model.forget_machine(id);
         }
+        model.release_host(id);
     }
 }
 
@@ -104,6 +108,10 @@ pub fn retry_unauthorized(model: &mut Model) {
 
 impl Model {
     fn attempt(&mut self, draft: Draft, zone: Option<String>, now: Timestamp) {
+        // A container's profile is kept by its host's agent.
+        let machine = self.machines.get(&draft.machine).filter(|_| draft.machine.host().is_none());
+        let profile = machine.map(|m| self.charm_profiles(m)).filter(|all| !all.is_empty());
+        let extra = profile.map(|all| (PROFILE_EXTRA.into(), serde_json::json!(all).to_string()));
         let Some(machine) = self.machines.get_mut(&draft.machine) else { return };
         let spec = Spec {
             hostname: Spec::hostname(self.info.uuid, draft.machine, &draft.key),
@@ -116,6 +124,7 @@ impl Model {
             groups: draft.groups,
             ssh_keys: self.info.ssh_keys.clone(),
             user_data: draft.user_data,
+            extra: extra.into_iter().collect(),
         };
         machine.attempt = Some(Attempt {
             spec,

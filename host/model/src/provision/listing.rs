@@ -1,9 +1,11 @@
 //! Matching what the cloud lists to the model's machines.
 
+use std::{collections::BTreeSet, sync::Arc};
+
 use super::after;
 use crate::{
-    AttemptKey, InstanceId, Model, SignedDuration,
-    observed::{Absence, Listing},
+    AttemptKey, InstanceId, MachineId, Model, SignedDuration,
+    observed::{Absence, Listing, Observed},
     provider::{Instance, InstanceState},
     state::{Entity, Event, Machine, Side},
 };
@@ -50,8 +52,8 @@ fn listed_own<'a>(machine: &Machine, listing: &'a Listing) -> Option<&'a Instanc
 }
 
 /// Records what a listing shows of each machine. What it leaves out stays as it was.
-pub fn record_listing(model: &mut Model, listing: &Listing) {
-    let changed = model.machines.iter().filter_map(|(id, machine)| {
+pub fn record_listing(model: &mut Model, host: Option<MachineId>, listing: &Listing) {
+    let changed = model.machines_at(host).filter_map(|(id, machine)| {
         let instance = listed_own(machine, listing)?;
         (machine.instance.as_ref() != Some(instance)).then_some((*id, instance))
     });
@@ -80,10 +82,33 @@ pub fn record_listing(model: &mut Model, listing: &Listing) {
     }
 }
 
+/// Notes a listing, and what it leaves out. `model` is as it was when the listing was asked for.
+pub fn observe_listing(
+    observed: &mut Observed,
+    model: &Model,
+    host: Option<MachineId>,
+    listing: Arc<Listing>,
+) {
+    let others = model.machines.iter().filter(|(id, _)| id.host() != host);
+    let elsewhere: BTreeSet<_> =
+        others.filter_map(|(_, machine)| Some(&machine.attempt.as_ref()?.spec.key)).collect();
+    let mut absent = absences(model, host, &listing, &observed.absent);
+    let kept = observed.absent.iter().filter(|(key, _)| elsewhere.contains(key));
+    absent.extend(kept.map(|(key, absence)| (key.clone(), *absence)));
+    observed.absent = absent;
+    let is_stale =
+        |key: &&AttemptKey| !listing.instances.contains_key(*key) && !elsewhere.contains(*key);
+    for key in observed.boot_logs.keys().filter(is_stale).cloned().collect::<Vec<_>>() {
+        observed.boot_logs.remove(&key);
+    }
+    observed.at_mut(host).listing = Some(listing);
+}
+
 /// The started attempts that a listing leaves out, given those that the one before left out.
 /// One listing alone never makes an absence certain.
-pub fn absences(
+fn absences(
     model: &Model,
+    host: Option<MachineId>,
     listing: &Listing,
     before: &imbl::OrdMap<AttemptKey, Absence>,
 ) -> imbl::OrdMap<AttemptKey, Absence> {
@@ -101,5 +126,5 @@ pub fn absences(
             Absence { since, certain: after(since, grace) <= listing.at },
         ))
     };
-    model.machines.values().filter_map(absence).collect()
+    model.machines_at(host).filter_map(|(_, machine)| absence(machine)).collect()
 }

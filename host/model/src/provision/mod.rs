@@ -3,6 +3,8 @@
 //! [`plan`] says what to ask of the cloud, and the other functions record its answers. Two rules
 //! keep a machine from doubling or losing its instance: an attempt's key is stored before the
 //! cloud hears of it, and a new key is taken only once the cloud has confirmed the old one stopped.
+//!
+//! Each host of containers is a cloud of its own here, with its own plan and its own listings.
 
 mod attempts;
 mod listing;
@@ -12,7 +14,7 @@ use std::collections::BTreeSet;
 
 pub use attempts::{Draft, begin, record_start, record_stopped, retry_unauthorized};
 pub(crate) use listing::sure_of;
-pub use listing::{absences, record_listing};
+pub use listing::{observe_listing, record_listing};
 
 use crate::{
     AttemptKey, InstanceId, MachineId, Model, SignedDuration, Timestamp,
@@ -47,28 +49,37 @@ pub struct Plan {
     pub wake_at: Option<Timestamp>,
 }
 
-pub fn plan(model: &Model, observed: &Observed, now: Timestamp) -> Plan {
+/// For the containers on `host` or, with none, for the machines of the model's cloud.
+pub fn plan(model: &Model, observed: &Observed, host: Option<MachineId>, now: Timestamp) -> Plan {
+    if host.is_some_and(|host| !observed.is_connected(host)) {
+        return Plan::default();
+    }
+    let sight = observed.at(host);
     let mut plan = Plan {
-        list: !model.abandoned.is_empty(),
-        emptied: model.info.life == Life::Dying
+        emptied: host.is_none()
+            && model.info.life == Life::Dying
             && model.machines.is_empty()
             && model.applications.is_empty(),
         ..Plan::default()
     };
     let mut stopping = BTreeSet::new();
-    for (key, old) in model.abandoned.iter() {
+    for (key, old) in model.abandoned.iter().filter(|(_, old)| old.machine.host() == host) {
+        plan.list = true;
         if !old.stopped {
             stopping.insert(old.machine);
             plan.stop.push(key.clone());
-        } else if observed.listing.as_ref().is_some_and(|seen| seen.instances.contains_key(key)) {
+        } else if sight.listing.as_ref().is_some_and(|seen| seen.instances.contains_key(key)) {
             plan.reap.push(key.clone());
         }
     }
     // The listing goes on trying a refused credential, and nothing else does.
-    let paused = observed.troubles.get(&Task::List);
+    let paused = sight.troubles.get(&Task::List);
     let paused = paused.is_some_and(|trouble| trouble.error.kind == ErrorKind::Unauthorized);
     let patience = BOOT_LOG_AFTER.min(model.info.config.agent_timeout() / 2);
-    for (&id, machine) in model.machines.iter().filter(|(_, m)| m.origin == Origin::Cloud) {
+    for (&id, machine) in model.machines_at(host).filter(|(_, m)| m.origin == Origin::Cloud) {
+        if machine.attempt.is_none() && !model.host_is_ready_for(id) {
+            continue;
+        }
         plan.list = true;
         if !paused && !stopping.contains(&id) {
             plan.advance(id, machine, now);
@@ -110,7 +121,8 @@ impl Plan {
         let Some(attempt) = &machine.attempt else { return };
         let key = &attempt.spec.key;
         let running = machine.instance.as_ref().filter(|i| i.state == InstanceState::Running);
-        let listed = observed.listing.as_ref().and_then(|listing| listing.instances.get(key));
+        let listing = observed.at(id.host()).listing.as_ref();
+        let listed = listing.and_then(|listing| listing.instances.get(key));
         let doubled = listed.is_some_and(|instances| instances.len() > 1);
         if running.is_none()
             || doubled

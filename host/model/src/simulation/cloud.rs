@@ -53,7 +53,7 @@ impl Cloud {
 impl World<'_> {
     /// One round of the provisioner, any part of which may fail.
     pub fn provision(&mut self) {
-        let (plan, now) = (provision::plan(&self.model, &self.observed, self.now), self.now);
+        let (plan, now) = (provision::plan(&self.model, &self.observed, None, self.now), self.now);
         let drafts = plan.begin.iter().map(|&machine| {
             let token = Secret::new(self.rng.u64(..).to_string());
             let key = AttemptKey::from_random(self.rng.u64(..));
@@ -126,8 +126,7 @@ impl World<'_> {
             }
         }
         let listing = Listing { at: self.now, instances };
-        self.record(|model| provision::record_listing(model, &listing));
-        self.observed.absent = provision::absences(&self.model, &listing, &self.observed.absent);
-        self.observed.listing = Some(Arc::new(listing));
+        self.record(|model| provision::record_listing(model, None, &listing));
+        provision::observe_listing(&mut self.observed, &self.model, None, Arc::new(listing));
     }
 }

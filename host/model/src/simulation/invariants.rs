@@ -86,7 +86,7 @@ impl World<'_> {
     }
 
     pub fn check_nothing_is_left(&self) {
-        let plan = provision::plan(&self.model, &self.observed, self.now);
+        let plan = provision::plan(&self.model, &self.observed, None, self.now);
         assert!(plan.emptied && plan.stop.is_empty(), "{:#?}", self.model);
         assert!(self.cloud.servers.is_empty(), "an instance outlived its model");
         let kept = [

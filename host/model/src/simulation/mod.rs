@@ -150,7 +150,7 @@ impl<'a> World<'a> {
                 busy |= (0..20).take_while(|_| self.agent_step(server)).count() > 0;
             }
             self.check_invariants();
-            let plan = provision::plan(&self.model, &self.observed, self.now);
+            let plan = provision::plan(&self.model, &self.observed, None, self.now);
             let waiting = plan.wake_at.is_some() || !plan.reap.is_empty();
             if !busy && !waiting && self.model.revision() == before && self.cloud.late.is_empty() {
                 return;

@@ -45,6 +45,7 @@ fn charm() -> Charm {
         architectures: [].into(),
         storage: [].into(),
         resources: [].into(),
+        lxd_profile: Default::default(),
         unmet_assumption: None,
     }
 }

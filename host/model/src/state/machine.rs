@@ -75,7 +75,7 @@ impl Machine {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
-    /// The model's cloud starts and stops it.
+    /// A plugin starts and stops it: on the model's cloud or, for a container, on its host.
     Cloud,
     /// It existed already, and was enrolled over SSH.
     Manual { host: SshHost, token: Secret },

@@ -80,8 +80,10 @@ records! {
         /// What charms keep with `state-set`.
         pub unit_data: Table<UnitName, Data>,
         pub machines: Table<MachineId, Machine>,
-        /// The number of each machine's next container.
-        pub container_numbers: Table<MachineId, u32>,
+        /// The machines that have, or have had, containers.
+        pub hosts: Table<MachineId, crate::containers::Host>,
+        /// For each container.
+        pub profiles: Table<MachineId, crate::containers::ProfileState>,
         /// Each machine's storage, by the number in its id.
         pub storage: Table<(MachineId, u32), crate::storage::Filesystem>,
         /// Attempts that were given up. They are kept, since their instances may yet appear.
@@ -118,7 +120,8 @@ impl Model {
             units: Table::default(),
             unit_data: Table::default(),
             machines: Table::default(),
-            container_numbers: Table::default(),
+            hosts: Table::default(),
+            profiles: Table::default(),
             storage: Table::default(),
             abandoned: Table::default(),
             groups: Table::default(),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Inputs, Retry,
+    containers::blame_host,
     finding::{Cause, Finding, Removal},
     words::{self, sentence, span},
 };
@@ -18,7 +19,7 @@ use crate::{
 
 /// A cloud error that may pass is a problem after this many tries, over this long.
 const TRIES: u32 = 3;
-const BLIP: SignedDuration = SignedDuration::from_secs(15);
+pub(super) const BLIP: SignedDuration = SignedDuration::from_secs(15);
 
 /// How long first boot may fail, as it does while a machine's network comes up.
 const BOOT_BLIP: SignedDuration = SignedDuration::from_secs(30);
@@ -35,7 +36,11 @@ pub fn findings(inputs: &Inputs) -> Vec<Finding> {
     let mut found = Vec::from_iter(inputs.unknown_instances());
     let mut stuck = BTreeMap::new();
     for (id, machine) in model.machines.iter() {
-        let finding = inputs.machine_finding(*id, machine);
+        let finding = match id.host() {
+            Some(_) => (inputs.host_finding(*id, machine))
+                .or_else(|| inputs.machine_finding(*id, machine).map(blame_host)),
+            None => inputs.machine_finding(*id, machine),
+        };
         if let Some(finding) = finding.as_ref().filter(|_| !inputs.observed.is_connected(*id)) {
             let why = format!("is on machine {id} ({})", finding.cause.brief());
             // A unit that no agent took up is removed without one.
@@ -45,6 +50,7 @@ pub fn findings(inputs: &Inputs) -> Vec<Finding> {
         found.extend(finding);
         found.extend(inputs.duplicates(*id, machine));
     }
+    found.extend(inputs.failing_hosts());
     for (name, unit) in model.units.iter() {
         if let Some(finding) = inputs.unit_finding(name, unit) {
             let why = || (format!("is stuck ({})", finding.cause.brief()), finding.since);
@@ -55,8 +61,10 @@ pub fn findings(inputs: &Inputs) -> Vec<Finding> {
     found.extend(inputs.blocked_removals(&stuck));
     // The machines that wait for a deletion have said why.
     let said = found.iter().any(|each| each.cause == Cause::RemovalBlocked(Removal::Instance));
-    let tasks = inputs.observed.troubles.keys().filter(|task| !(said && **task == Task::Stop));
-    let trouble = |task: &Task| Some(trouble_finding(None, *task, inputs.lasting_trouble(*task)?));
+    let tasks =
+        inputs.observed.cloud.troubles.keys().filter(|task| !(said && **task == Task::Stop));
+    let trouble =
+        |task: &Task| Some(trouble_finding(None, *task, inputs.lasting_trouble(None, *task)?));
     found.extend(tasks.filter_map(trouble));
     found
 }
@@ -73,7 +81,7 @@ fn cloud_finding(
         .seen([sentence(format_args!("{doing}: {error}"))])
 }
 
-fn trouble_finding(entity: Option<Entity>, task: Task, trouble: &Trouble) -> Finding {
+pub(super) fn trouble_finding(entity: Option<Entity>, task: Task, trouble: &Trouble) -> Finding {
     let doing = match task {
         Task::List => "Listing instances",
         Task::Zones => "Listing zones",
@@ -97,12 +105,12 @@ impl Inputs<'_> {
             || (count >= TRIES && self.has_lasted(since, BLIP))
     }
 
-    fn lasting_trouble(&self, task: Task) -> Option<&Trouble> {
-        let trouble = self.observed.troubles.get(&task)?;
+    pub(super) fn lasting_trouble(&self, host: Option<MachineId>, task: Task) -> Option<&Trouble> {
+        let trouble = self.observed.at(host).troubles.get(&task)?;
         self.persists(&trouble.error, trouble.count, trouble.since).then_some(trouble)
     }
 
-    fn machine_finding(&self, id: MachineId, machine: &Machine) -> Option<Finding> {
+    pub(super) fn machine_finding(&self, id: MachineId, machine: &Machine) -> Option<Finding> {
         if machine.life == Life::Dying && machine.units.is_empty() {
             return self.blocked_machine(id, machine);
         }
@@ -124,7 +132,7 @@ impl Inputs<'_> {
                 None => "Not heard from since the controller started.".into(),
             };
             let finding = Finding::new(entity(), Cause::AgentLost, since);
-            return Some(finding.seen([contact]).seen(self.cloud_side(machine)));
+            return Some(finding.seen([contact]).seen(self.cloud_side(id, machine)));
         }
         if machine.origin != Origin::Cloud {
             let finding = Finding::new(entity(), Cause::NoContact, machine.created)
@@ -153,8 +161,8 @@ impl Inputs<'_> {
             Task::Zones | Task::Firewall => machine.attempt.is_none(),
             Task::Stop | Task::CleanUp => false,
         };
-        let lasting = |task: &Task| Some((*task, self.lasting_trouble(*task)?));
-        let mut troubles = self.observed.troubles.keys().filter_map(lasting);
+        let lasting = |task: &Task| Some((*task, self.lasting_trouble(id.host(), *task)?));
+        let mut troubles = self.observed.at(id.host()).troubles.keys().filter_map(lasting);
         let blocker = troubles
             .find(|(task, trouble)| blocks(task) || trouble.error.kind == ErrorKind::Unauthorized);
         if let Some((task, trouble)) = blocker {
@@ -203,9 +211,9 @@ impl Inputs<'_> {
     }
 
     /// What the cloud says of a machine, and whether that is old news.
-    fn cloud_side(&self, machine: &Machine) -> Option<String> {
+    fn cloud_side(&self, id: MachineId, machine: &Machine) -> Option<String> {
         let says = cloud_says(machine.instance.as_ref()?);
-        Some(match self.observed.troubles.contains_key(&Task::List) {
+        Some(match self.observed.at(id.host()).troubles.contains_key(&Task::List) {
             true => format!("{says} That is old news, since listings fail."),
             false => says,
         })
@@ -269,13 +277,13 @@ impl Inputs<'_> {
                 (Cause::NoContact, "The boot log has no line from coven's first boot.".into())
             }
         };
-        Some(finding(cause).seen([seen]).seen(self.cloud_side(machine)))
+        Some(finding(cause).seen([seen]).seen(self.cloud_side(id, machine)))
     }
 
     /// Those that the reaper leaves, since it is not sure which has the agent.
     fn duplicates(&self, id: MachineId, machine: &Machine) -> Option<Finding> {
         let joined = machine.agent.as_ref().filter(|_| machine.life == Life::Alive)?;
-        let listing = self.observed.listing.as_ref()?;
+        let listing = self.observed.at(id.host()).listing.as_ref()?;
         let listed = listing.instances.get(&machine.attempt.as_ref()?.spec.key)?;
         let live: Vec<_> =
             listed.iter().filter(|instance| instance.state != InstanceState::Terminating).collect();
@@ -295,7 +303,7 @@ impl Inputs<'_> {
     }
 
     fn unknown_instances(&self) -> Option<Finding> {
-        let listing = self.observed.listing.as_ref()?;
+        let listing = self.observed.cloud.listing.as_ref()?;
         let attempts = self.model.machines.values().filter_map(|machine| machine.attempt.as_ref());
         let known: BTreeSet<_> = attempts.map(|attempt| &attempt.spec.key).collect();
         let unknown: Vec<_> = (listing.instances.iter())
@@ -347,7 +355,8 @@ impl Inputs<'_> {
     fn blocked_machine(&self, id: MachineId, machine: &Machine) -> Option<Finding> {
         let entity = Some(Entity::Machine(id));
         if machine.origin == Origin::Cloud {
-            let finding = trouble_finding(entity, Task::Stop, self.lasting_trouble(Task::Stop)?);
+            let finding =
+                trouble_finding(entity, Task::Stop, self.lasting_trouble(id.host(), Task::Stop)?);
             return Some(Finding { cause: Cause::RemovalBlocked(Removal::Instance), ..finding });
         }
         let since = self.down_since(id).filter(|since| self.is_overdue(*since))?;

@@ -174,6 +174,7 @@ impl Group<'_> {
                 format!("{started} and fetched the agent, but the agent has not started.")
             }
             Cause::AgentLost => format!("{agent_has} been out of contact for {age}."),
+            Cause::OnHost(trouble) => trouble.cause().into(),
             Cause::Duplicates => {
                 "the cloud made more than one instance, and they cannot be told apart.".into()
             }
@@ -281,6 +282,7 @@ impl Group<'_> {
             Cause::AgentLost => {
                 format!("check the network and {agent_log} there, or give up with {replace}.")
             }
+            Cause::OnHost(trouble) => trouble.next(&all),
             Cause::Duplicates => {
                 "delete on the cloud those that the agent is not on. coven leaves them alone."
                     .into()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{AppStatus, Status, UnitStatus};
-use crate::{AppName, Refusal, UnitName};
+use crate::{AppName, MachineId, Refusal, UnitName};
 
 const MAX_PATTERNS: usize = 1000;
 const MAX_LENGTH: usize = 200;
@@ -33,13 +33,18 @@ impl<'a> Filter<'a> {
         self.0.iter().any(|pattern| glob(pattern, &name))
     }
 
+    /// A host stands for its containers too.
+    fn names_machine(&self, id: MachineId) -> bool {
+        self.names(id) || id.host().is_some_and(|host| self.names(host))
+    }
+
     fn says(&self, word: impl ToString) -> bool {
         self.0.contains(&word.to_string())
     }
 
     fn picks(&self, name: &UnitName, unit: &UnitStatus) -> bool {
         self.names(name)
-            || self.names(unit.machine)
+            || self.names_machine(unit.machine)
             || (unit.leader && self.says(format_args!("{}/leader", name.app)))
             || self.says(unit.workload.current)
             || self.says(unit.agent.current)
@@ -81,10 +86,13 @@ impl<'a> Filter<'a> {
             app.units.retain(|name, _| units.contains(name));
             self.picks_whole(name, app) || !app.units.is_empty()
         });
-        let hosts: BTreeSet<_> = status.units().map(|(_, unit)| unit.machine).collect();
-        status.machines.retain(|id, machine| {
-            hosts.contains(id) || self.names(id) || self.says(machine.agent.current)
-        });
+        let picked = status
+            .machines
+            .iter()
+            .filter(|(id, machine)| self.names_machine(**id) || self.says(machine.agent.current));
+        let used = status.units().map(|(_, unit)| unit.machine).chain(picked.map(|(id, _)| *id));
+        let used: BTreeSet<_> = used.flat_map(|id| id.host().into_iter().chain([id])).collect();
+        status.machines.retain(|id, _| used.contains(id));
         let shown = &status.applications;
         status.storage.retain(|_, row| match &row.unit {
             Some(unit) => shown.get(&unit.app).is_some_and(|app| app.units.contains_key(unit)),

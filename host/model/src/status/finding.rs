@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Code, Retry};
+use super::{Code, Retry, containers::HostTrouble};
 use crate::{AppName, Timestamp, boot::Verdict, provider::ErrorKind, state::Entity};
 
 #[derive(Clone, Debug)]
@@ -52,6 +52,7 @@ pub enum Cause {
     /// The agent is overdue, and nothing says why.
     NoContact,
     AgentLost,
+    OnHost(HostTrouble),
     Duplicates,
     UnknownInstances,
     HookFailed {
@@ -111,6 +112,7 @@ impl Cause {
             Self::AgentNotStarted => Code::AgentNotStarted,
             Self::NoContact => Code::NoContact,
             Self::AgentLost => Code::AgentLost,
+            Self::OnHost(trouble) => trouble.code(),
             Self::Duplicates => Code::DuplicateInstances,
             Self::UnknownInstances => Code::UnknownInstances,
             Self::HookFailed { .. } => Code::HookFailed,
@@ -121,6 +123,9 @@ impl Cause {
     }
 
     pub fn is_fatal(&self) -> bool {
+        if let Self::OnHost(trouble) = self {
+            return trouble.is_fatal();
+        }
         matches!(
             self,
             Self::Cloud { gave_up: true, .. }
@@ -158,6 +163,8 @@ impl Cause {
             Code::AgentNotStarted => "its agent does not start",
             Code::NoContact => "its agent has never connected",
             Code::AgentLost => "agent lost",
+            Code::HostDown => "its host is not up",
+            Code::LxdFailed => "LXD fails",
             Code::DuplicateInstances => "it has more than one instance",
             Code::UnknownInstances => "unknown instances",
             Code::HookFailed => "a hook failed",

@@ -3,6 +3,7 @@
 //! `diagnose` turns evidence into findings, `explain` groups those and puts them in words,
 //! `rows` describes each entity, and `settle` says what is still moving.
 
+mod containers;
 mod diagnose;
 mod explain;
 mod filter;

@@ -32,6 +32,8 @@ named! {
         AgentNotStarted = "agent-not-started",
         NoContact = "no-contact",
         AgentLost = "agent-lost",
+        HostDown = "host-down",
+        LxdFailed = "lxd-failed",
         DuplicateInstances = "duplicate-instances",
         UnknownInstances = "unknown-instances",
         HookFailed = "hook-failed",

@@ -104,7 +104,7 @@ impl Inputs<'_> {
             addresses: addresses.chain(listed).filter(|ip| seen.insert(*ip)).collect(),
             interfaces: facts.map(|facts| facts.interfaces.clone()).unwrap_or_default(),
             base: machine.base.clone(),
-            zone: machine.actual_zone().map(String::from),
+            zone: self.model.zone_of(id).map(String::from),
             constraints: machine.constraints.clone(),
             hardware: Hardware {
                 arch: sold.arch.or(measured.arch),
@@ -172,6 +172,11 @@ impl Inputs<'_> {
     /// What a machine is waiting for, and for how long.
     fn machine_message(&self, id: MachineId, machine: &Machine, found: Option<&Finding>) -> String {
         let age = |since| span(self.age(since));
+        if found.is_none_or(|found| matches!(found.cause, Cause::OnHost(_)))
+            && let Some(message) = self.container_message(id, machine)
+        {
+            return message;
+        }
         if let Some(Finding { cause, since, retry, .. }) = found {
             let brief = cause.brief();
             return match (cause, retry) {

@@ -133,7 +133,13 @@ impl Inputs<'_> {
         });
         let related = units
             .flat_map(|(name, unit)| [Entity::Unit(name.clone()), Entity::Machine(unit.machine)]);
-        Ok(related.chain([entity.clone()]).collect())
+        let mut scope: BTreeSet<_> = related.chain([entity.clone()]).collect();
+        let host = |entity: &Entity| match entity {
+            Entity::Machine(id) => id.host().map(Entity::Machine),
+            _ => None,
+        };
+        scope.extend(scope.iter().filter_map(host).collect::<Vec<_>>());
+        Ok(scope)
     }
 
     fn subject(&self, entity: &Entity, status: &Status) -> Option<Subject> {
@@ -180,7 +186,8 @@ impl Inputs<'_> {
         facts.add_each("Instance", &row.instance_id);
         facts.add("Addresses", text::list(&row.addresses));
         if machine.origin == Origin::Cloud {
-            let listing = self.observed.listing.as_ref().filter(|_| machine.instance.is_some());
+            let listing =
+                self.observed.at(id.host()).listing.as_ref().filter(|_| machine.instance.is_some());
             facts.add_each("Last listed", listing.map(|l| format!("{} ago", span(self.age(l.at)))));
             let zone = machine.zone.as_ref().map(|zone| format!("zone={zone}"));
             let constraints = Some(machine.constraints.to_string()).filter(|text| !text.is_empty());

@@ -46,7 +46,7 @@ impl From<&model::Spec> for Spec {
             groups: spec.groups.clone(),
             ssh_keys: spec.ssh_keys.clone(),
             user_data: spec.user_data.expose().into(),
-            extra: Vec::new(),
+            extra: spec.extra.clone().into_iter().collect(),
         }
     }
 }

@@ -1,3 +1,4 @@
+mod containers;
 mod problems;
 mod report;
 pub(crate) mod world;

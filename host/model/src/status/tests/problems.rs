@@ -103,6 +103,19 @@ const CAUSES: &[(&str, &[Code], Stage)] = &[
     ("a request that can never work", &[Code::CloudRefused], |w| {
         w.refuse(1, ErrorKind::Invalid, "there is no image for ubuntu@24.04");
     }),
+    ("a container on a host that is stuck", &[Code::Quota, Code::HostDown], |w| {
+        w.add_container(1);
+        w.refuse(1, ErrorKind::Quota, "10 of 10 instances are in use");
+    }),
+    ("LXD cannot be installed", &[Code::LxdFailed], |w| {
+        w.add_container(0);
+        w.host_fails("cannot install LXD: the store is out of reach", false);
+        w.pass("15s");
+    }),
+    ("a bridge that was undone", &[Code::LxdFailed], |w| {
+        w.add_container(0);
+        w.host_fails("bridge br-eno1 was undone", true);
+    }),
     ("a bad credential pauses all", &[Code::BadCredential], |w| {
         w.fail_at(Task::List, ErrorKind::Unauthorized, "401: the key was revoked");
     }),
@@ -340,7 +353,7 @@ fn a_problem_clears_when_its_cause_does() {
         (|w| fills_both_zones(w, 1), |w| w.start(1)),
         (
             |w| w.fail_at(Task::List, ErrorKind::Unauthorized, "401"),
-            |w| w.observed.troubles.clear(),
+            |w| w.observed.cloud.troubles.clear(),
         ),
         (|w| w.fail_hook(0, "start", &[]), |w| w.command::<Resolve>(json!({}))),
         (|w| w.fail_hook(0, "start", &[]), |w| w.update(0, Update::Failure(None))),

@@ -109,7 +109,7 @@ impl World {
 
     /// Confirms what was abandoned as stopped, and gives the machine an attempt if it can have one.
     pub fn begin(&mut self, id: u32) {
-        let stop = provision::plan(&self.model, &self.observed, self.now).stop;
+        let stop = provision::plan(&self.model, &self.observed, None, self.now).stop;
         provision::record_stopped(&mut self.model, &stop);
         self.keys += 1;
         let draft = Draft {
@@ -172,17 +172,19 @@ impl World {
         for instance in &self.instances {
             listing.instances.entry(instance.key.clone()).or_default().push(instance.clone());
         }
-        provision::record_listing(&mut self.model, &listing);
-        self.observed.absent = provision::absences(&self.model, &listing, &self.observed.absent);
-        self.observed.listing = Some(Arc::new(listing));
+        provision::record_listing(&mut self.model, None, &listing);
+        provision::observe_listing(&mut self.observed, &self.model, None, Arc::new(listing));
     }
 
     pub fn fail_at(&mut self, task: Task, kind: ErrorKind, message: &str) {
-        let before = self.observed.troubles.get(&task);
+        let before = self.observed.cloud.troubles.get(&task);
         let (count, since) = before.map_or((0, self.now), |trouble| (trouble.count, trouble.since));
         let (error, retry_at) =
             (CloudError::new(kind, message), self.now + SignedDuration::from_secs(40));
-        self.observed.troubles.insert(task, Trouble { error, count: count + 1, since, retry_at });
+        self.observed
+            .cloud
+            .troubles
+            .insert(task, Trouble { error, count: count + 1, since, retry_at });
     }
 
     pub fn boot_says(&mut self, id: u32, lines: &[&str]) {
