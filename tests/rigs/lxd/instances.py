@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from rigs.lxd.operations import Operations
@@ -14,6 +15,7 @@ NAME = re.compile(r"[A-Za-z]([A-Za-z0-9-]{0,61}[A-Za-z0-9])?")
 SIZE = r"\d+([kMGT]B|[KMGT]iB|B)?"
 CONFIG_KEYS = {
     r"user\..+|cloud-init\.(user-data|vendor-data|network-config)": r"(?s).*",
+    r"linux\.kernel_modules|raw\.lxc": r"(?s).*",
     r"limits\.cpu": r"\d+",
     r"limits\.memory": SIZE,
     r"boot\.autostart|security\.(nesting|privileged)": "true|false",
@@ -71,6 +73,9 @@ class Instances:
         self.projects = {"default": Project()}
         self.members = {name: Member() for name in members}
         self.pools = {"default"}
+        self.networks = {"lxdbr0"}
+        self.host_bridges: Callable[[], Collection[str]] = tuple
+        """Those that LXD does not manage."""
         self.local_images = {"local-ubuntu": "5f" * 32}
         """Fingerprints by alias."""
         self.downloaded = threading.Event()
@@ -261,6 +266,10 @@ class Instances:
         def work() -> None:
             if guest.running == start:
                 raise LxdError(400, f"The instance is already {'running' if start else 'stopped'}")
+            for device in self.expanded(guest, "devices").values() if start else ():
+                parent = device.get("parent")
+                if parent and parent not in {*self.networks, *self.host_bridges()}:
+                    raise LxdError(500, f'Parent device "{parent}" doesn\'t exist')
             guest.running = start
             guest.address = guest.address or self._addresses.take()
             guest.config["volatile.last_state.power"] = "RUNNING" if start else "STOPPED"

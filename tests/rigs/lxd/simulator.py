@@ -17,6 +17,7 @@ from cryptography import x509
 
 from rigs.lxd.instances import Instances
 from rigs.lxd.operations import Operations
+from rigs.lxd.setup import Setup
 from rigs.lxd.tls import Identity, Tunnel, fingerprint
 from rigs.lxd.wire import Call, Json, LxdError, Peer, sync
 from rigs.rig import Addresses, Reply, Request
@@ -71,11 +72,12 @@ class Lxd:
         self.https_address = ""
         self.socket = directory / "unix.socket"
         self.bridge = f"{addresses.network[1]}/{addresses.network.prefixlen}"
+        self.setup = Setup(self.instances, self.bridge)
         self._tls = self.identity.accepting_anyone()
         self._tokens: dict[str, str] = {}
         self._local: Listener | None = None
         self._remote: Listener | None = None
-        instances, operations = self.instances, self.operations
+        instances, operations, setup = self.instances, self.operations, self.setup
         self._routes: dict[str, Callable[..., Reply]] = {
             "GET /1.0": self._server,
             "PATCH /1.0": self._configure,
@@ -96,13 +98,22 @@ class Lxd:
             "GET /1.0/instances/*/files": instances.file,
             "GET /1.0/instances/*/state": instances.state,
             "PUT /1.0/instances/*/state": instances.change_state,
-            "GET /1.0/networks/*": self._network,
+            "GET /1.0/networks": setup.networks,
+            "POST /1.0/networks": setup.add_network,
+            "GET /1.0/networks/*": setup.network,
             "GET /1.0/operations": operations.index,
             "GET /1.0/operations/*": operations.show,
             "GET /1.0/operations/*/wait": operations.wait,
-            "GET /1.0/profiles/*": self._profile,
+            "GET /1.0/profiles": setup.profiles,
+            "POST /1.0/profiles": setup.add_profile,
+            "GET /1.0/profiles/*": setup.profile,
+            "PUT /1.0/profiles/*": setup.replace_profile,
+            "PATCH /1.0/profiles/*": setup.patch_profile,
+            "DELETE /1.0/profiles/*": setup.delete_profile,
             "GET /1.0/projects": self._projects,
             "GET /1.0/projects/*": self._project,
+            "GET /1.0/storage-pools": setup.pools,
+            "POST /1.0/storage-pools": setup.add_pool,
         }
 
     def listen_locally(self) -> None:
@@ -286,18 +297,6 @@ class Lxd:
             if known.startswith(prefix):
                 return sync({"fingerprint": known, "architecture": "x86_64", "type": "container"})
         raise LxdError(404, "Image not found")
-
-    def _network(self, call: Call, name: str) -> Reply:
-        if name != "lxdbr0":
-            raise LxdError(404, "Network not found")
-        config = {"ipv4.address": self.bridge, "ipv4.nat": "true", "ipv6.address": "none"}
-        return sync({"name": name, "type": "bridge", "managed": True, "config": config})
-
-    def _profile(self, call: Call, name: str) -> Reply:
-        profiles = self.instances.project(call.project).profiles
-        if name not in profiles:
-            raise LxdError(404, "Profile not found")
-        return sync({"name": name, "description": ""} | profiles[name])
 
     def _projects(self, call: Call) -> Reply:
         projects = self.instances.projects.items()
