@@ -18,7 +18,8 @@ pub struct AddUnit {
     /// How many units to add
     #[arg(short, long, value_name = "N", default_value_t = 1)]
     num_units: u32,
-    /// Where to put each unit: a machine's number, zone=NAME, or a host that the cloud knows
+    /// Where to put each unit: a machine's number, lxd:N for a new container on one, zone=NAME, or
+    /// a host that the cloud knows
     #[arg(long, value_name = "PLACE,...", value_delimiter = ',')]
     to: Vec<Placement>,
     #[command(flatten)]
