@@ -26,7 +26,8 @@ pub struct Deploy {
     /// How many units to add
     #[arg(short, long, value_name = "N", default_value_t = 1)]
     num_units: u32,
-    /// Where to put each unit: a machine's number, zone=NAME, or a host that the cloud knows
+    /// Where to put each unit: a machine's number, lxd:N for a new container on one, zone=NAME, or
+    /// a host that the cloud knows
     #[arg(long, value_name = "PLACE,...", value_delimiter = ',')]
     to: Vec<Placement>,
     /// The operating system, such as ubuntu@24.04
@@ -57,7 +58,7 @@ pub struct Deploy {
     /// The space of its endpoints, which must be the default one: alpha
     #[arg(long, value_name = "[ENDPOINT=]SPACE ...", value_parser = coven_model::spaces::bindings)]
     bind: Option<coven_model::spaces::Bindings>,
-    /// Allow a base that the charm does not list
+    /// Allow a base that the charm does not list, or an lxd-profile.yaml that asks for too much
     #[arg(long)]
     force: bool,
     #[command(flatten)]

@@ -58,6 +58,9 @@ pub struct Refresh {
     /// The operating system of the units that are added from now on
     #[arg(long)]
     base: Option<Base>,
+    /// Allow an lxd-profile.yaml that asks for more than a charm may
+    #[arg(long)]
+    force: bool,
     /// Allow a charm that does not list the application's base
     #[arg(long, alias = "force-series")]
     force_base: bool,
@@ -99,6 +102,7 @@ impl Refresh {
             resources: resources::upload(&model.controller, sources).await?,
             trust: self.trust,
             bindings: self.bind.unwrap_or_default(),
+            force: self.force,
             force_base: self.force_base,
             force_units: self.force_units,
         };

@@ -35,7 +35,7 @@ pub struct Deploy {
     pub units: u32,
     #[serde(default)]
     pub placement: Vec<Placement>,
-    /// Allows a base that the charm does not list.
+    /// Allows a base that the charm does not list, and any `lxd-profile.yaml`.
     #[serde(default)]
     pub force: bool,
     #[serde(default)]

@@ -41,6 +41,9 @@ pub struct Refresh {
     pub trust: Option<bool>,
     #[serde(default)]
     pub bindings: spaces::Bindings,
+    /// Allows an `lxd-profile.yaml` that asks for more than a charm may.
+    #[serde(default)]
+    pub force: bool,
     /// Allows a charm that does not list the base.
     #[serde(default)]
     pub force_base: bool,
@@ -77,6 +80,7 @@ impl Refresh {
             resources: BTreeMap::new(),
             trust: None,
             bindings: spaces::Bindings::new(),
+            force: false,
             force_base: false,
             force_units: false,
         }
@@ -132,6 +136,8 @@ impl Refresh {
         let before = model.application(name)?.clone();
         let refuse = |refusal: Refusal| refusal.at(format!("cannot refresh \"{name}\""));
         fit::check(&self, &resolved, model).map_err(refuse)?;
+        let is_accepted = charm.lxd_profile == model.charm_of(name)?.lxd_profile;
+        charm.check_lxd_profile(self.force || is_accepted).map_err(refuse)?;
         spaces::check(name, charm, &self.bindings)?;
         let carried = fit::carry_config(&self, charm, model).map_err(refuse)?;
         let constraints =
