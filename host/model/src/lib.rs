@@ -48,11 +48,10 @@ pub mod trust;
 pub mod uniter;
 
 pub use base::{Arch, Base};
-pub use ids::ActionName;
 pub use ids::{
-    AppName, AttemptKey, CloudName, CloudType, ControllerName, ControllerUuid, CredentialName,
-    Digest, EndpointName, Hasher, InstanceId, ModelName, ModelUuid, RelationId, RequestId,
-    ResourceName, Secret, StorageName, UnitName, UserName,
+    ActionName, AppName, AttemptKey, CloudName, CloudType, ControllerName, ControllerUuid,
+    CredentialName, Digest, EndpointName, Hasher, InstanceId, ModelName, ModelUuid, RelationId,
+    RequestId, ResourceName, Secret, StorageName, UnitName, UserName,
 };
 pub use jiff::{SignedDuration, Timestamp};
 pub use machine_id::{ContainerType, MachineId};

@@ -75,15 +75,10 @@ pub async fn claim<'a>(
     Ok(machine.link.request(Request::Task(id, TaskEvent::Begin)).await.ok().map(|_| turn))
 }
 
-/// How a task ended, and whether its writes count.
-pub fn conclude(
-    work: &Work,
-    ran: Result<Ended>,
-    action: Option<Action>,
-) -> (Ending, Outcome, bool) {
+pub fn conclude(work: &Work, ran: Result<Ended>, action: Option<Action>) -> (Ending, Outcome) {
     let ended = match ran {
         Ok(ended) => ended,
-        Err(error) => return (Ending::Failed, Outcome::saying(format!("{error:#}")), false),
+        Err(error) => return (Ending::Failed, Outcome::saying(format!("{error:#}"))),
     };
     let (results, failure) = action.map(|a| (a.results, a.failure)).unwrap_or_default();
     let crashed = !ended.status.success() && matches!(work, Work::Action { .. });
@@ -93,9 +88,9 @@ pub fn conclude(
         Some(message) => (Ending::Failed, message),
         None => (Ending::Completed, String::new()),
     };
-    let (return_code, commits) = (Some(ended.code()), !ended.aborted && !crashed);
+    let (return_code, writes_dropped) = (Some(ended.code()), ended.aborted || crashed);
     let Ended { stdout, stderr, .. } = ended;
-    (ending, Outcome { message, return_code, results, stdout, stderr }, commits)
+    (ending, Outcome { message, return_code, writes_dropped, results, stdout, stderr })
 }
 
 /// Reports a task's end. If its writes are refused, it has failed.
@@ -112,7 +107,8 @@ pub async fn finish(
     };
     let Err(refusal) = send(ending, outcome.clone(), writes).await else { return Ok(()) };
     let message = format!("its writes were refused: {refusal}");
-    let sent = send(Ending::Failed, Outcome { message, ..outcome }, None).await;
+    let sent =
+        send(Ending::Failed, Outcome { message, writes_dropped: true, ..outcome }, None).await;
     sent.map(drop).with_context(|| format!("the controller refused the end of task {id}"))
 }
 
@@ -144,6 +140,6 @@ async fn run(machine: &Machine, id: TaskId, task: &TaskView) -> Result<()> {
         }
         Work::Action { .. } => Err(anyhow::anyhow!("an action needs a unit")),
     };
-    let (ending, outcome, _) = conclude(&task.job.work, ran, None);
+    let (ending, outcome) = conclude(&task.job.work, ran, None);
     finish(machine, id, ending, outcome, None).await
 }

@@ -22,6 +22,8 @@ pub struct Context<'a> {
     pub unit: &'a UnitName,
     /// None in an action, and under `exec`.
     pub hook: Option<&'a Hook>,
+    /// Whether `hook` only gives `juju-exec` a relation, and is not being run.
+    pub pretending: bool,
     /// In an action, and under `coven exec`.
     pub action: Option<super::Action>,
     pub shown: &'a Shown,
@@ -70,6 +72,7 @@ impl<'a> Context<'a> {
             machine,
             unit,
             hook,
+            pretending: false,
             action: None,
             shown,
             view,

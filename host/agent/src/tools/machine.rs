@@ -40,7 +40,7 @@ impl Context<'_> {
     }
 
     pub(super) async fn reboot(&self, now: bool) -> Reply {
-        if self.hook.is_none() {
+        if self.hook.is_none() || self.pretending {
             return Err(Error::failed("juju-reboot is not supported when running an action"));
         }
         Switch::of(&self.machine.layout).map_err(Error::failed)?;

@@ -68,7 +68,8 @@ impl Unit {
         context.action = Some(Action::new(id, task.job.clone()));
         let abort = task::withdrawn(&machine, id);
         let ran = process::in_context(&mut context, work, &self.log, abort).await;
-        let (ending, outcome, commits) = task::conclude(work, ran, context.action.take());
+        let (ending, outcome) = task::conclude(work, ran, context.action.take());
+        let commits = outcome.return_code.is_some() && !outcome.writes_dropped;
         let writes = context.into_writes();
         let writes = if commits { self.number(record, writes, view).await? } else { None };
         task::finish(&machine, id, ending, outcome, writes).await
@@ -93,6 +94,7 @@ impl Unit {
         let hook = pretended_hook(&request, &record.seen)?;
         let mut context =
             Context::new(&machine, &self.name, hook.as_ref(), &record.seen, &shown, view);
+        context.pretending = hook.is_some();
         let work = Work::Exec { command: request.command };
         let ended = process::in_context(&mut context, &work, &self.log, caller.closed()).await?;
         let writes = context.into_writes();

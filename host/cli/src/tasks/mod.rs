@@ -11,7 +11,7 @@ use coven_api::{
 };
 use coven_model::{
     Refusal, RefusalKind,
-    tasks::{TaskId, TaskReport, TaskState},
+    tasks::{TaskId, TaskReport},
     text::{self, printable},
 };
 
@@ -176,7 +176,7 @@ impl Following {
 fn failures(reports: &[TaskReport]) -> Result {
     let line = |TaskReport { id, task, .. }: &TaskReport| match task.outcome.return_code {
         Some(code @ 1..) => Some(format!(" - id \"{id}\" with return code {code}")),
-        Some(0) if task.state != TaskState::Aborted => None,
+        Some(0) if !task.outcome.writes_dropped => None,
         _ => Some(format!(" - id \"{id}\": {}", task.outcome.message)),
     };
     let lines: Vec<_> = reports.iter().filter_map(line).collect();

@@ -33,6 +33,8 @@ pub struct Outcome {
     pub message: String,
     /// None unless a process was seen to end.
     pub return_code: Option<u8>,
+    /// Whether a process ran, and its buffered writes were not committed.
+    pub writes_dropped: bool,
     /// From `action-set`.
     pub results: Values,
     pub stdout: Output,

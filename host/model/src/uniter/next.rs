@@ -59,6 +59,7 @@ impl Step {
     pub fn yields_to_tasks(&self) -> bool {
         match self {
             Self::Run(Hook::Relation { event, .. }) => *event != RelationEvent::Created,
+            Self::AwaitStorage { error } => error.is_some(),
             Self::Run(Hook::UpdateStatus | Hook::Stop | Hook::Remove) | Self::Rest { .. } => true,
             _ => false,
         }
