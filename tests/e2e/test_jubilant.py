@@ -19,7 +19,15 @@ def juju_on_path(coven, monkeypatch):
 
 
 def test_deploy_configure_integrate_and_remove(juju_on_path, controller, charm):
-    db = charm("db", provides={"db": "sql"}, hooks={"db-relation-joined": "relation-set word=hi"})
+    db = charm(
+        "db",
+        provides={"db": "sql"},
+        hooks={
+            "db-relation-joined": "relation-set word=hi",
+            "greet": 'action-log greeting; action-set said="hi $(action-get whom)"',
+        },
+    )
+    (db.path / "actions.yaml").write_text("greet:")
     show = """
         if grep -qs . word; then status-set active "$(config-get title) $(cat word)"
         else status-set blocked "no database"; fi
@@ -82,6 +90,17 @@ def test_deploy_configure_integrate_and_remove(juju_on_path, controller, charm):
         with pytest.raises(jubilant.CLIError) as refused:
             juju.config("web", {"workers": "several"})
         assert "takes a whole number" in refused.value.stderr
+
+        task = juju.run("db/leader", "greet", {"whom": "you"}, wait=PATIENCE)
+        assert (task.results, len(task.log)) == ({"said": "hi you"}, 1)
+        assert juju.exec("echo", "a  b", machine=0).stdout == "a  b\n"
+        with pytest.raises(jubilant.TaskError) as failed:
+            juju.exec("exit 4", unit="db/0")
+        assert failed.value.task.return_code == 4
+        with pytest.raises(ValueError, match="not defined"):
+            juju.run("db/0", "wave")
+        with pytest.raises(TimeoutError):
+            juju.exec("sleep 1000", machine=0, wait=0.001)
 
         juju.remove_unit("web/1")
         wait(lambda now: list(now.apps["web"].units) == ["web/0"])
