@@ -14,7 +14,7 @@ def test_proxies_reach_the_machine_and_fire_config_changed(model, tmp_path):
     root = model.root(0)
     apt, shell = root / "etc/apt/apt.conf.d/95-juju-proxy-settings", root / "etc/juju-proxy.conf"
     snap = root / "usr/bin/snap"
-    snap.parent.mkdir(parents=True)
+    snap.parent.mkdir(parents=True, exist_ok=True)
     snap.write_text(SNAP)
     snap.chmod(0o755)
 
