@@ -32,12 +32,9 @@ def test_mistakes_on_the_command_line(coven, snapshot):
 
 
 def test_what_only_juju_has_is_refused_by_name(coven, snapshot):
-    (coven.home / "bundle.yaml").write_text("applications: {}\n")
     snapshot(
         coven.fails("deploy", "./web", "--attach-storage", "data/0"),
-        coven.fails("deploy", "./web", "--channel=edge"),
         coven.fails("deploy", "./web", "--to", "kvm:0"),
-        coven.fails("deploy", "./bundle.yaml"),
         coven.fails("relate", "a", "b", "--via", "10.0.0.0/8"),
         coven.fails("add-k8s", "cluster"),
     )

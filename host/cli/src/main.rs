@@ -3,6 +3,7 @@
 mod arguments;
 mod binaries;
 mod bootstrap;
+mod bundle;
 mod charms;
 mod clouds;
 mod commands;

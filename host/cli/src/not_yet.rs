@@ -13,8 +13,8 @@ const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
     add-space add-storage add-user attach-storage bind \
     cancel-task change-user-password consume \
     create-backup create-storage-pool dashboard debug-code debug-hooks \
-    detach-storage diff-bundle disable-command disable-user \
-    download-backup enable-command enable-ha enable-user exec export-bundle \
+    detach-storage disable-command disable-user \
+    download-backup enable-command enable-ha enable-user exec \
     find-offers grant grant-cloud grant-secret import-ssh-key login logout \
     migrate offer offers operations register \
     remove-offer remove-saas remove-secret remove-storage remove-user \
@@ -43,7 +43,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("debug-log", "--include-labels --exclude-labels --location --retry --retry-delay"),
     (
         "deploy",
-        "--attach-storage --bind --device --dry-run --map-machines --overlay \
+        "--attach-storage --bind --device \
          --storage --trust",
     ),
     ("controllers", "--refresh"),

@@ -2,6 +2,7 @@
 //!
 //! A reader takes the file's name only to say where a fault is: `file: line 3: key.path: what`.
 
+pub mod bundle;
 pub mod charm;
 pub mod clouds;
 pub mod credentials;

@@ -47,6 +47,11 @@ impl Base {
         self.name == other.name && numbers(self) > numbers(other)
     }
 
+    /// The Ubuntu code names that coven knows.
+    pub fn series_names() -> impl Iterator<Item = &'static str> {
+        SERIES.into_iter().map(|(name, _)| name)
+    }
+
     /// The base that an Ubuntu code name stands for.
     pub fn from_series(series: &str) -> Option<Self> {
         let (_, channel) = SERIES.iter().find(|(name, _)| *name == series)?;

@@ -7,6 +7,7 @@ pub mod agent;
 mod base;
 mod blobs;
 pub mod boot;
+pub mod bundle;
 pub mod charm;
 pub mod charmhub;
 pub mod cloud;

@@ -54,6 +54,11 @@ impl MachineId {
         Self { number, container: None }
     }
 
+    /// Its own number or, for a container, its host's.
+    pub fn number(self) -> u32 {
+        self.number
+    }
+
     /// Names a container on this machine.
     pub const fn container(self, kind: ContainerType, number: u32) -> Self {
         Self { number: self.number, container: Some((kind, number)) }

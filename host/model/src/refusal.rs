@@ -68,13 +68,8 @@ impl Refusal {
 
     /// Replaces the hint with the known name that is closest to a mistyped one, if any is close.
     pub fn suggest<S: AsRef<str>>(self, typed: &str, known: impl IntoIterator<Item = S>) -> Self {
-        let closest = known
-            .into_iter()
-            .map(|name| (strsim::damerau_levenshtein(typed, name.as_ref()), name))
-            .filter(|(distance, _)| *distance <= (typed.len() / 3).max(1))
-            .min_by_key(|(distance, _)| *distance);
-        match closest {
-            Some((_, name)) => self.hint(format!("did you mean {:?}?", name.as_ref())),
+        match crate::text::closest(typed, known) {
+            Some(name) => self.hint(format!("did you mean {:?}?", name.as_ref())),
             None => self,
         }
     }

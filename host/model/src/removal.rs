@@ -35,6 +35,7 @@ impl Model {
                 self.release_charm(&app.charm);
             }
             self.forget_history(&Entity::Application(name.clone()));
+            self.annotations.remove(&Entity::Application(name.clone()));
         }
     }
 
@@ -146,6 +147,7 @@ impl Model {
             self.forget_host(id);
         }
         self.forget_history(&Entity::Machine(id));
+        self.annotations.remove(&Entity::Machine(id));
     }
 
     /// Hands a machine's attempt to the reaper. Its join token stops working at once.

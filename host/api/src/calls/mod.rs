@@ -1,5 +1,6 @@
 //! Every call that a user can make.
 
+mod bundles;
 mod charmhub;
 mod clouds;
 mod controller;
@@ -13,6 +14,7 @@ mod status;
 mod storage;
 mod tasks;
 
+pub use bundles::*;
 pub use charmhub::*;
 pub use clouds::*;
 pub use controller::*;

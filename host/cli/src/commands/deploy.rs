@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use clap::Args;
 use coven_api::calls;
 use coven_model::{
@@ -8,24 +6,32 @@ use coven_model::{
     placement::Placement,
 };
 
-use crate::{arguments, charms, error::Result, resources, session::ModelFlag, ui};
+use crate::{
+    arguments,
+    bundle::{self, Consent, Given},
+    charms,
+    error::{Error, Result},
+    resources,
+    session::ModelFlag,
+    ui,
+};
 
-/// Deploy a charm as a new application
+/// Deploy a charm as a new application, or a bundle of them
 #[derive(Args)]
 #[command(after_help = "Examples:
   coven deploy postgresql --channel 14/stable
   coven deploy ./db.charm
   coven deploy ./web site -n 3 --config title=Hello --constraints mem=4G
-  coven deploy ./web --to 0")]
+  coven deploy ./web --to 0
+  coven deploy ./bundle.yaml --overlay site.yaml --dry-run")]
 pub struct Deploy {
-    /// The path of a .charm file or of a charm's directory, starting with . or /, or a name on
-    /// Charmhub
+    /// The path of a charm or a bundle, starting with . or /, or its name on Charmhub
     charm: String,
     /// The application's name [default: the charm's]
     application: Option<AppName>,
-    /// How many units to add
-    #[arg(short, long, value_name = "N", default_value_t = 1)]
-    num_units: u32,
+    /// How many units to add [default: 1]
+    #[arg(short, long, value_name = "N")]
+    num_units: Option<u32>,
     /// Where to put each unit: a machine's number, lxd:N for a new container on one, zone=NAME, or
     /// a host that the cloud knows
     #[arg(long, value_name = "PLACE,...", value_delimiter = ',')]
@@ -62,6 +68,8 @@ pub struct Deploy {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
+    bundle: bundle::Flags,
+    #[command(flatten)]
     model: ModelFlag,
 }
 
@@ -73,13 +81,17 @@ impl Deploy {
             ui::warn("--constraints applies to new machines, and not to those that --to names");
         }
         let sources = resources::parse(&self.resource)?;
-        let (model, name, charm) = match charms::local_path(&self.charm)? {
+        let path = charms::local_path(&self.charm)?.or_else(|| bundle::bare_path(&self.charm));
+        let (model, name, charm) = match path {
             Some(_) if self.channel.is_some() || self.revision.is_some() => {
                 let message = "--channel and --revision are for Charmhub, and not for a path";
                 return Err(Refusal::invalid(message).into());
             }
-            Some(path) if is_bundle(path) => return self.bundle(),
+            Some(path) if bundle::is_at(path) => {
+                return self.deploy_bundle(Given::Path(path)).await;
+            }
             Some(path) => {
+                self.bundle.refuse_for_a_charm()?;
                 let model = self.model.open().await?;
                 let (charm, archive) = charms::upload_local(&model.controller, path).await?;
                 (model, charm.name, CharmSource::Archive(archive))
@@ -88,9 +100,10 @@ impl Deploy {
                 let query = self.query()?;
                 let model = self.model.open().await?;
                 let read = calls::ReadStoreBundle { query: query.clone() };
-                if charms::fetching(&model, &read).await?.is_some() {
-                    return self.bundle();
+                if let Some(found) = charms::fetching(&model, &read).await? {
+                    return self.deploy_bundle(Given::Store(found)).await;
                 }
+                self.bundle.refuse_for_a_charm()?;
                 (model, query.name.clone(), CharmSource::Store(query))
             }
         };
@@ -104,7 +117,7 @@ impl Deploy {
             config,
             constraints,
             resources: resources::upload(&model.controller, sources).await?,
-            units: self.num_units,
+            units: self.num_units.unwrap_or(1),
             placement: self.to,
             force: self.force,
             storage,
@@ -127,13 +140,23 @@ impl Deploy {
         charms::narrow(charms::store_name(&self.charm)?, self.channel.clone(), self.revision)
     }
 
-    fn bundle(&self) -> Result {
-        let message = format!("cannot deploy {:?}: coven does not deploy bundles yet", self.charm);
-        Err(Refusal::unsupported(message).hint("deploy each charm, then integrate them").into())
+    async fn deploy_bundle(&self, given: Given<'_>) -> Result {
+        let for_a_charm = [
+            ("an application's name", self.application.is_some()),
+            ("--num-units", self.num_units.is_some()),
+            ("--to", !self.to.is_empty()),
+            ("--base", self.base.is_some()),
+            ("--resource", !self.resource.is_empty()),
+            ("--config", !self.config.is_empty()),
+            ("--constraints", !self.constraints.is_empty()),
+            ("--storage", !self.storage.is_empty()),
+            ("--bind", self.bind.is_some()),
+        ];
+        if let Some((what, _)) = for_a_charm.into_iter().find(|(_, given)| *given) {
+            let message = format!("{what} is for a charm, and this is a bundle");
+            return Err(Error::usage(message, "say it in the bundle, or in an --overlay"));
+        }
+        let consent = Consent { trust: self.trust, force: self.force };
+        self.bundle.deploy(given, &self.model.open().await?, consent).await
     }
-}
-
-fn is_bundle(path: &Path) -> bool {
-    let is_yaml = path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-    path.is_file() && is_yaml || path.join("bundle.yaml").exists()
 }

@@ -13,6 +13,7 @@ mod applications;
 mod autoload_credentials;
 mod bases;
 mod bootstrap;
+mod bundles;
 mod charmhub;
 mod check_cloud;
 mod clouds;
@@ -130,6 +131,8 @@ commands! {
     applications::Expose,
     applications::Unexpose,
     applications::RemoveApplication,
+    bundles::ExportBundle,
+    bundles::DiffBundle,
 
     // Charmhub
     charmhub::Find,

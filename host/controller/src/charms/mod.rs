@@ -114,7 +114,8 @@ async fn open(request: &ModelCaller, found: &Found) -> Result<Resolved, Refusal>
             Kind::Bundle => coven_formats::charm::bundle_yaml(&path).map(|yaml| {
                 let (name, revision) = (release.name, release.revision);
                 let channel = release.origin.channel;
-                Resolved::Bundle(StoreBundle { name, revision, channel, archive, yaml })
+                let packed = coven_formats::bundle::encode_archive(&path);
+                Resolved::Bundle(StoreBundle { name, revision, channel, archive, yaml, packed })
             }),
         };
         read.map_err(|refusal| refusal.at(place))

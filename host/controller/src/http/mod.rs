@@ -2,6 +2,7 @@
 
 mod agents;
 mod blobs;
+mod bundles;
 mod charms;
 mod clouds;
 mod controller;
@@ -64,6 +65,7 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, Refusal> {
 fn router(controller: Arc<Controller>) -> Router {
     let calls = Routes::default().with(controller::routes).with(model::routes);
     let calls = calls
+        .with(bundles::routes)
         .with(clouds::routes)
         .with(credentials::routes)
         .with(plugins::routes)

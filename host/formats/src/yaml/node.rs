@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, str::FromStr};
 
-use coven_model::{Refusal, config, text};
+use coven_model::{Refusal, bundle::Place, config, text};
 
 use super::{
     scalar,
@@ -25,8 +25,11 @@ impl<'a> Node<'a> {
 
     /// Puts this value's place in front of a refusal.
     pub fn locate(&self, refusal: Refusal) -> Refusal {
-        let refusal = if self.path.is_empty() { refusal } else { refusal.at(&self.path) };
-        refusal.at(format_args!("{}: line {}", self.file, self.line))
+        refusal.at(self.place())
+    }
+
+    pub fn place(&self) -> Place {
+        Place { file: self.file.into(), line: self.line, key: self.path.clone() }
     }
 
     pub fn refuse(&self, what: impl Display) -> Refusal {
@@ -49,6 +52,11 @@ impl<'a> Node<'a> {
 
     pub fn is_map(&self) -> bool {
         matches!(self.tree.value, Value::Map(_))
+    }
+
+    /// Whether this is a list or a map that has an anchor.
+    pub fn is_anchored(&self) -> bool {
+        self.tree.anchored
     }
 
     pub fn is_list(&self) -> bool {

@@ -152,3 +152,9 @@ fn what_is_written_reads_back_the_same() {
         assert_eq!(from_bytes("f", text.as_bytes()), Ok(value), "seed {seed}:\n{text}");
     }
 }
+
+#[test]
+fn a_markdown_fence_is_named() {
+    let refusal = Document::parse("f", b"```yaml\na: 1\n```\n").err().unwrap();
+    assert_eq!(refusal.message, "f: line 1: this is a Markdown fence");
+}

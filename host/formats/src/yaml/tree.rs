@@ -23,6 +23,7 @@ const OVERHEAD: usize = 64;
 pub struct Tree {
     pub line: usize,
     pub value: Value,
+    pub anchored: bool,
     weight: usize,
     depth: usize,
 }
@@ -57,7 +58,8 @@ impl Tree {
     }
 
     pub fn scalar(line: usize, text: String, plain: bool) -> Self {
-        Self { line, weight: OVERHEAD + text.len(), depth: 0, value: Value::Scalar { text, plain } }
+        let weight = OVERHEAD + text.len();
+        Self { line, weight, depth: 0, anchored: false, value: Value::Scalar { text, plain } }
     }
 
     pub fn is_null(&self) -> bool {
@@ -88,6 +90,14 @@ fn pasted_space(file: &str, source: &str, near: usize) -> Option<Refusal> {
     Some(fault(file, line, "the colon is followed by a no-break space").hint("type a plain space"))
 }
 
+/// Names a fence that was copied from a Markdown page along with the text.
+fn pasted_fence(file: &str, source: &str, near: usize) -> Option<Refusal> {
+    let text = source.lines().nth(near.checked_sub(1)?)?;
+    let refusal =
+        fault(file, near, "this is a Markdown fence").hint("remove the lines of backticks");
+    text.starts_with("```").then_some(refusal)
+}
+
 /// Returns the root of each document that is not empty.
 pub fn parse(file: &str, bytes: &[u8], strictness: Strictness) -> Result<Vec<Arc<Tree>>, Refusal> {
     let source = encoding::decode(file, bytes)?;
@@ -96,11 +106,13 @@ pub fn parse(file: &str, bytes: &[u8], strictness: Strictness) -> Result<Vec<Arc
     for event in Parser::new_from_str(&source) {
         let (event, span) = event.map_err(|error| {
             let line = error.marker().line();
-            pasted_space(file, &source, line).unwrap_or_else(|| {
-                fault(file, line, text::printable(&error.info())).hint(
-                    "indent with spaces, and put quotes around a value with special characters",
-                )
-            })
+            pasted_space(file, &source, line)
+                .or_else(|| pasted_fence(file, &source, line))
+                .unwrap_or_else(|| {
+                    fault(file, line, text::printable(&error.info())).hint(
+                        "indent with spaces, and put quotes around a value with special characters",
+                    )
+                })
         })?;
         let line = span.start.line();
         let refuse = |what: String| fault(file, line, what);
@@ -149,7 +161,7 @@ pub fn parse(file: &str, bytes: &[u8], strictness: Strictness) -> Result<Vec<Arc
                     _ => Value::Map(entries(file, &items, strictness)?),
                 };
                 expanded += OVERHEAD;
-                (Arc::new(Tree { line, value, weight, depth }), anchor)
+                (Arc::new(Tree { line, value, anchored: anchor != 0, weight, depth }), anchor)
             }
             _ => continue,
         };

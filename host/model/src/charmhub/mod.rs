@@ -166,6 +166,8 @@ pub struct StoreBundle {
     pub archive: Digest,
     /// Its `bundle.yaml`.
     pub yaml: String,
+    /// The whole archive in base64, for the files that it names. None if it is too large.
+    pub packed: Option<String>,
 }
 
 #[cfg(test)]

@@ -169,7 +169,7 @@ impl Deploy {
 
 /// Checks an application's constraints, and keeps a charm that is built for certain architectures
 /// from landing on another.
-pub(super) fn fit_constraints(
+pub(crate) fn fit_constraints(
     constraints: Constraints,
     charm: &Charm,
     model: &Model,

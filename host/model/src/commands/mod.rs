@@ -17,6 +17,7 @@ mod units;
 
 pub use applications::{Configure, Expose, RemoveApplications, Unexpose};
 pub use bases::{CompleteUpgrade, PrepareUpgrade, SetBase};
+pub(crate) use deploy::fit_constraints;
 pub use deploy::{Deploy, Deployed};
 pub use dry_run::{Removal, ShowRemoval};
 pub use machines::{AddMachines, RemoveMachines, RetryProvisioning};
@@ -65,11 +66,11 @@ fn require_batch(count: u32, what: &str) -> Result<(), Refusal> {
 }
 
 impl Model {
-    fn require_alive(&self) -> Result<(), Refusal> {
+    pub(crate) fn require_alive(&self) -> Result<(), Refusal> {
         require_alive(self.info.life, format!("model \"{}\"", self.info.name))
     }
 
-    fn live_application(
+    pub(crate) fn live_application(
         &self,
         name: &crate::AppName,
     ) -> Result<&crate::state::Application, Refusal> {

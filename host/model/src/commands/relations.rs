@@ -38,6 +38,16 @@ impl EndpointRef {
     }
 }
 
+impl Relation {
+    /// Whether these are its two ends, in either order.
+    pub(crate) fn is_between(&self, [a, b]: &[EndpointRef; 2]) -> bool {
+        let joins = |provider: &EndpointRef, requirer: &EndpointRef| {
+            provider.names(&self.provider) && requirer.names(&self.requirer)
+        };
+        !self.is_peer() && (joins(a, b) || joins(b, a))
+    }
+}
+
 impl FromStr for EndpointRef {
     type Err = Refusal;
 
@@ -209,12 +219,7 @@ impl Command for RemoveRelation {
     fn apply(self, model: &mut Model, _: Context<'_>) -> Result<(), Refusal> {
         self.ends.iter().try_for_each(|end| end.candidates(model).map(drop))?;
         let [a, b] = &self.ends;
-        let joins = |relation: &Relation, provider: &EndpointRef, requirer: &EndpointRef| {
-            !relation.is_peer()
-                && provider.names(&relation.provider)
-                && requirer.names(&relation.requirer)
-        };
-        let found = model.relations.iter().filter(|(_, r)| joins(r, a, b) || joins(r, b, a));
+        let found = model.relations.iter().filter(|(_, found)| found.is_between(&self.ends));
         let id = match found.collect::<Vec<_>>()[..] {
             [(id, _)] => *id,
             [] => {

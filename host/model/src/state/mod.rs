@@ -96,6 +96,8 @@ records! {
         /// Units that have entered a relation. One that has left stays until the relation goes.
         pub members: Table<(RelationId, UnitName), Member>,
         pub app_bags: Table<(RelationId, AppName), Bag>,
+        /// What bundles note on applications and machines.
+        pub annotations: Table<Entity, Data>,
         pub history: Table<(Entity, u64), Event>,
         pub ledger: One<Ledger>,
         pub operations: Table<OperationId, Operation>,
@@ -129,6 +131,7 @@ impl Model {
             relations: Table::default(),
             members: Table::default(),
             app_bags: Table::default(),
+            annotations: Table::default(),
             history: Table::default(),
             ledger: One::default(),
             operations: Table::default(),

@@ -1,0 +1,5 @@
+options:
+  region:
+    type: string
+    default: default
+    description: The region that it is in.
