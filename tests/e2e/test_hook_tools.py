@@ -57,7 +57,6 @@ def test_config_state_status_and_ports(model, tmp_path):
         ("relation-get", "2 ERROR no relation id specified"),
         ("relation-list -r 3", '2 ERROR invalid value "3" for option -r: relation not found'),
         ("relation-ids web --format=json", "[]"),
-        ("secret-get x", "1 ERROR secret-get: coven does not support secrets yet"),
         ("action-get", "1 ERROR not running an action"),
     )
     shown = model.status()["applications"]["app"]

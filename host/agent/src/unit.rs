@@ -218,12 +218,11 @@ impl Unit {
             }
             Step::Rest { retry_at } => {
                 let until = |time| Timestamp::now().duration_until(time).try_into();
-                let wait = match (retry_at, record.seen.failure()) {
-                    (Some(time), _) => until(time).unwrap_or_default(),
-                    (None, Some(_)) => Duration::MAX,
-                    (None, None) if !view.is_in_service() => Duration::MAX,
-                    (None, None) => self.until_update_status(&shown),
-                };
+                let mut wait =
+                    retry_at.map_or(Duration::MAX, |time| until(time).unwrap_or_default());
+                if record.seen.failure().is_none() && view.is_in_service() {
+                    wait = wait.min(self.until_update_status(&shown));
+                }
                 self.rest(&shown, wait).await;
             }
         }

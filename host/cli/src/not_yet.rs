@@ -9,20 +9,20 @@ use coven_model::{Refusal, RefusalKind};
 use crate::error::Error;
 
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
-const COMMANDS: &str = "actions add-k8s add-secret add-secret-backend \
+const COMMANDS: &str = "actions add-k8s add-secret-backend \
     add-space add-storage add-user attach-storage bind \
     cancel-task change-user-password consume \
     create-backup create-storage-pool dashboard debug-code debug-hooks \
     detach-storage disable-command disable-user \
     download-backup enable-command enable-ha enable-user exec \
-    find-offers grant grant-cloud grant-secret import-ssh-key login logout \
+    find-offers grant grant-cloud import-ssh-key login logout \
     migrate offer offers operations register \
-    remove-offer remove-saas remove-secret remove-storage remove-user \
-    resume-relation revoke revoke-cloud revoke-secret run scale-application secrets \
+    remove-offer remove-saas remove-storage remove-user \
+    resume-relation revoke revoke-cloud run scale-application \
     show-action \
-    show-offer show-operation show-secret show-storage show-task show-user spaces \
+    show-offer show-operation show-storage show-task show-user spaces \
     storage storage-pools subnets suspend-relation trust unregister \
-    update-secret upgrade-controller upgrade-model users \
+    upgrade-controller upgrade-model users \
     whoami";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";

@@ -1,6 +1,6 @@
 //! Keys and tokens that nobody can guess.
 
-use coven_model::{AttemptKey, Refusal, Secret};
+use coven_model::{AttemptKey, Refusal, Secret, secrets::SecretId};
 use ring::rand::{SecureRandom, SystemRandom};
 
 fn bytes<const N: usize>() -> Result<[u8; N], Refusal> {
@@ -11,6 +11,10 @@ fn bytes<const N: usize>() -> Result<[u8; N], Refusal> {
 
 pub fn token() -> Result<Secret, Refusal> {
     bytes::<32>().map(|bytes| Secret::new(hex::encode(bytes)))
+}
+
+pub fn secret_id() -> Result<SecretId, Refusal> {
+    bytes().map(|bytes| SecretId::from_random(u128::from_le_bytes(bytes)))
 }
 
 pub fn attempt_key() -> Result<AttemptKey, Refusal> {

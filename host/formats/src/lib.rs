@@ -8,6 +8,7 @@ pub mod clouds;
 pub mod credentials;
 mod encoding;
 pub mod profiles;
+pub mod secrets;
 pub mod settings;
 pub mod yaml;
 

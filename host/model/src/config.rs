@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Refusal;
+use crate::{Refusal, secrets::SecretUri};
 
 /// The longest value of one option, in bytes.
 pub const MAX_VALUE: usize = 1 << 20;
@@ -60,10 +60,12 @@ impl OptionType {
             }
             Self::Boolean => (boolean(bare).map(Value::Boolean), "true or false"),
             Self::Secret => {
-                let uri = bare.is_empty() || bare.starts_with("secret:");
+                let uri = bare.is_empty()
+                    || (bare.starts_with("secret:") && bare.parse::<SecretUri>().is_ok());
                 // What was given instead may be the secret itself, so it is not repeated.
                 return uri.then(|| Value::String(bare.into())).ok_or_else(|| {
                     Refusal::invalid(format!("option {key:?} takes the URI of a secret"))
+                        .hint("`coven add-secret` prints one, and `coven secrets` lists their ids")
                 });
             }
         };

@@ -35,6 +35,7 @@ mod refusal;
 pub mod registry;
 mod removal;
 pub mod resource;
+pub mod secrets;
 #[cfg(test)]
 mod simulation;
 pub mod spaces;

@@ -6,6 +6,7 @@
 
 use crate::{
     AppName, MachineId, Model, RelationId, UnitName,
+    secrets::Party,
     state::{Abandoned, Entity, Life, Machine, Origin},
 };
 
@@ -34,6 +35,7 @@ impl Model {
             if let Some(app) = self.applications.remove(name) {
                 self.release_charm(&app.charm);
             }
+            self.forget_secrets_of(Party::Application(name.clone()));
             self.forget_history(&Entity::Application(name.clone()));
             self.annotations.remove(&Entity::Application(name.clone()));
         }
@@ -70,6 +72,7 @@ impl Model {
         self.relations.remove(&id);
         for app in apps {
             self.app_bags.remove(&(id, app.clone()));
+            self.end_secret_grants(id, &app);
             self.release_application(&app);
         }
     }
@@ -95,6 +98,7 @@ impl Model {
         let Some(unit) = self.units.remove(name) else { return };
         self.drop_tasks(unit.machine, Some(name));
         self.unit_data.remove(name);
+        self.forget_secrets_of(Party::Unit(name.clone()));
         self.forget_history(&Entity::Unit(name.clone()));
         self.resign(name);
         for id in self.relation_ids(&name.app) {

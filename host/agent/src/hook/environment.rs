@@ -55,6 +55,9 @@ pub fn of(context: &Context) -> Vec<(&'static str, OsString)> {
         texts.push(("JUJU_TARGET_BASE", base.to_string()));
         texts.push(("JUJU_TARGET_SERIES", base.series().unwrap_or_default().into()));
     }
+    if let Some(Hook::Secret(hook)) = hook {
+        texts.extend(hook.variables());
+    }
     if let Some(hook @ Hook::Relation { id, endpoint, event }) = hook {
         let remote_app = context.relations.get(id).map(|known| known.remote_app.to_string());
         texts.extend([

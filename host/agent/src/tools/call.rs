@@ -23,6 +23,7 @@ pub enum Call {
     RelationSet { relation: RelationArg, app: bool, edits: Edits },
     RelationModelGet { relation: RelationArg },
     ResourceGet { name: ResourceName },
+    Secret(super::secrets::SecretCall),
     IsLeader,
     LeaderGet { key: Option<String> },
     LeaderSet { edits: Edits },

@@ -6,6 +6,7 @@ use coven_model::{
     RelationId, UnitName,
     agent::{Answer, Goal, MAX_DATA, Request, UnitView, Update, Writes},
     ports::OpenPorts,
+    secrets::Draft,
     state::{Bag, Data, Edits, Workload, WorkloadState},
     uniter::{Hook, KnownRelation, Seen},
 };
@@ -33,6 +34,7 @@ pub struct Context<'a> {
     term: Option<u64>,
     pub(super) unit_bags: BTreeMap<RelationId, Edits>,
     pub(super) app_bags: BTreeMap<RelationId, Edits>,
+    pub(super) secrets: Draft,
     pub(super) ports: OpenPorts,
     pub(super) held_storage: std::collections::BTreeSet<coven_model::storage::StorageId>,
     pub(super) more_storage: BTreeMap<coven_model::StorageName, u32>,
@@ -80,6 +82,7 @@ impl<'a> Context<'a> {
             term: view.term,
             unit_bags: BTreeMap::new(),
             app_bags: BTreeMap::new(),
+            secrets: Draft::default(),
             ports: view.ports.clone(),
             held_storage: seen.held_storage(view),
             more_storage: BTreeMap::new(),
@@ -102,6 +105,7 @@ impl<'a> Context<'a> {
             term: self.view.term.filter(|_| !self.app_bags.is_empty()),
             unit_bags: self.unit_bags.into_iter().collect(),
             app_bags: self.app_bags.into_iter().collect(),
+            secrets: self.secrets.into_edits(),
             ports: Some(self.ports).filter(|ports| *ports != self.view.ports),
             storage: self.more_storage,
             data: self.data,
@@ -128,6 +132,7 @@ impl<'a> Context<'a> {
                 self.relation(relation).map(|_| json!({"uuid": self.shown.view.model.uuid}))
             }
             Call::ResourceGet { name } => self.resource_get(name).await,
+            Call::Secret(call) => self.secret(call).await,
             Call::IsLeader => Ok(json!(self.term().await.is_some())),
             Call::LeaderGet { key } => {
                 Ok(self.latest(|view| pick(&view.leader_settings, key)).await)

@@ -13,6 +13,8 @@ mod machine;
 mod network;
 mod relations;
 mod resources;
+mod secret_table;
+mod secrets;
 mod socket;
 mod storage;
 mod table;

@@ -33,6 +33,7 @@ const FAMILIES: &[&[Tool]] = &[
     super::machine::TOOLS,
     super::network::TOOLS,
     super::relations::TOOLS,
+    super::secret_table::TOOLS,
     super::storage::TOOLS,
     super::resources::TOOLS,
 ];

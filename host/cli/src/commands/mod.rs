@@ -41,6 +41,7 @@ mod remove_machine;
 mod resources;
 mod retry_provisioning;
 mod run;
+mod secrets;
 mod servers;
 mod show_application;
 mod show_machines;
@@ -139,6 +140,15 @@ commands! {
     charmhub::Info,
     charmhub::Download,
     charmhub::CharmResources,
+
+    // Secrets
+    secrets::AddSecret,
+    secrets::Secrets,
+    secrets::ShowSecret,
+    secrets::UpdateSecret,
+    secrets::GrantSecret,
+    secrets::RevokeSecret,
+    secrets::RemoveSecret,
 
     // Storage and spaces
     storage::Storage,

@@ -14,6 +14,7 @@ mod preflight;
 mod refresh;
 mod relays;
 mod routes;
+mod secrets;
 mod tasks;
 mod tls;
 
@@ -74,6 +75,7 @@ fn router(controller: Arc<Controller>) -> Router {
     let calls = calls.with(machines::routes);
     let calls = calls.with(refresh::routes);
     let calls = calls.with(relays::routes);
+    let calls = calls.with(secrets::routes);
     let calls = calls.with(tasks::routes);
     let unknown = || async {
         Failure(

@@ -8,6 +8,7 @@ use crate::{
     EndpointName, RelationId, ResourceName, Timestamp, UnitName,
     ports::OpenPorts,
     resource::Resource,
+    secrets,
     state::{Activity, Data, Edits, Facts, HookFailure, Workload, WorkloadState},
     storage::{Report, StorageId},
 };
@@ -35,6 +36,8 @@ pub enum Request {
     GoalState(UnitName),
     /// For the leader. Answered with [`Answer::AppStatus`].
     AppStatus(UnitName),
+    /// Answered with [`Answer::Secret`].
+    ReadSecret { unit: UnitName, read: secrets::Read },
     /// The bag of a remote unit that is out of scope. Answered with [`Answer::Data`].
     DepartedData { unit: UnitName, relation: RelationId, of: UnitName },
 }
@@ -90,6 +93,7 @@ pub struct Writes {
     /// Writes to a relation that has gone are dropped.
     pub unit_bags: Vec<(RelationId, Edits)>,
     pub app_bags: Vec<(RelationId, Edits)>,
+    pub secrets: secrets::Edits,
     /// All of the unit's ports, if they changed.
     pub ports: Option<OpenPorts>,
     /// How many more instances `storage-add` asked for.
@@ -105,6 +109,7 @@ pub enum Answer {
     CloudSpec(Box<crate::trust::CloudSpec>),
     GoalState(GoalState),
     AppStatus { application: Workload, units: BTreeMap<UnitName, Workload> },
+    Secret(secrets::Content),
     Data(Data),
 }
 

@@ -46,6 +46,10 @@ impl Request {
                 model.own_unit(from, &unit)?;
                 return model.app_status(&unit);
             }
+            Self::ReadSecret { unit, read } => {
+                model.own_unit(from, &unit)?;
+                return model.read_secret(&unit, read).map(Answer::Secret);
+            }
             Self::DepartedData { unit, relation, of } => {
                 model.own_unit(from, &unit)?;
                 return model.remote_data(&unit, relation, of);

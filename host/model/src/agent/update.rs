@@ -220,6 +220,7 @@ impl Model {
                 check_size(&bag.data, "the application's relation data")?;
             }
         }
+        self.commit_secrets(name, writes.secrets, now)?;
         if !writes.data.is_empty() {
             let data = self.unit_data.get_or_default(name.clone());
             for (key, value) in writes.data {

@@ -15,6 +15,7 @@ use crate::{
     ports::OpenPorts,
     proxy::Proxies,
     resource::{Edition, ResourceView},
+    secrets::SecretsView,
     state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Unit, Workload},
     storage::{Chore, StorageId, UnitStorage},
 };
@@ -89,6 +90,7 @@ pub struct UnitView {
     pub term: Option<u64>,
     pub leader_settings: Data,
     pub relations: BTreeMap<RelationId, RelationView>,
+    pub secrets: SecretsView,
     pub workload: Option<Workload>,
     pub ports: OpenPorts,
     /// What the charm keeps with `state-set`.
@@ -186,6 +188,7 @@ fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
         term: leads.then_some(app.term),
         leader_settings: app.leader_settings.clone(),
         relations: relations.map(relation).collect(),
+        secrets: SecretsView::of(model, name),
         workload: unit.workload.clone(),
         ports: unit.ports.clone(),
         data: model.unit_data.get(name).cloned().unwrap_or_default(),

@@ -26,6 +26,7 @@ use crate::{
     model_config::ModelConfig,
     receipts::Receipts,
     records::{One, Table, records},
+    secrets::{self, Party, SecretUri},
     tasks::{Ledger, Operation, OperationId, Progress, Task, TaskId},
 };
 
@@ -96,6 +97,14 @@ records! {
         /// Units that have entered a relation. One that has left stays until the relation goes.
         pub members: Table<(RelationId, UnitName), Member>,
         pub app_bags: Table<(RelationId, AppName), Bag>,
+        pub secrets: Table<SecretUri, secrets::Metadata>,
+        /// By revision.
+        pub secret_contents: Table<(SecretUri, u32), secrets::Content>,
+        pub secret_pins: Table<(UnitName, SecretUri), secrets::Pin>,
+        /// Indexes: of secrets by owner, of secrets by who is granted them, and of pins by revision.
+        pub secret_owners: Table<(Party, SecretUri), ()>,
+        pub secret_holders: Table<(Party, SecretUri), ()>,
+        pub secret_readers: Table<(SecretUri, u32, Party), ()>,
         /// What bundles note on applications and machines.
         pub annotations: Table<Entity, Data>,
         pub history: Table<(Entity, u64), Event>,
@@ -131,6 +140,12 @@ impl Model {
             relations: Table::default(),
             members: Table::default(),
             app_bags: Table::default(),
+            secrets: Table::default(),
+            secret_contents: Table::default(),
+            secret_pins: Table::default(),
+            secret_owners: Table::default(),
+            secret_holders: Table::default(),
+            secret_readers: Table::default(),
             annotations: Table::default(),
             history: Table::default(),
             ledger: One::default(),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{EndpointName, RelationId, UnitName};
+use crate::{EndpointName, RelationId, UnitName, secrets::SecretHook};
 
 /// Displays as its name, such as `db-relation-joined`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -21,6 +21,7 @@ pub enum Hook {
     PostSeriesUpgrade,
     Stop,
     Remove,
+    Secret(SecretHook),
     /// `storage-attached`, or else `storage-detaching`.
     Storage {
         id: crate::storage::StorageId,
@@ -80,6 +81,7 @@ impl fmt::Display for Hook {
             Self::PostSeriesUpgrade => "post-series-upgrade",
             Self::Stop => "stop",
             Self::Remove => "remove",
+            Self::Secret(hook) => hook.name(),
             Self::Storage { id, attached } => {
                 let event = if *attached { "attached" } else { "detaching" };
                 return write!(f, "{}-storage-{event}", id.name);

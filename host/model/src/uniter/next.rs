@@ -47,7 +47,7 @@ pub enum Step {
     },
     /// A hook has asked for the machine to be rebooted.
     Reboot,
-    /// Nothing is left to do, unless to retry a failed hook at this time.
+    /// Nothing is left to do, unless to retry a failed hook, or run a secret's, at this time.
     Rest {
         retry_at: Option<Timestamp>,
     },
@@ -81,7 +81,8 @@ pub fn next_step(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstance
         None if dying => storage::step(seen, view).unwrap_or_else(|| while_dying(unit, seen, view)),
         None if seen.phase == Phase::New && seen.upgrade.is_behind(view) => Step::Swap,
         None if seen.phase == Phase::New => before_install(seen, view),
-        None => while_alive(unit, seen, view, at).unwrap_or(Step::Rest { retry_at: None }),
+        None => while_alive(unit, seen, view, at)
+            .unwrap_or_else(|| Step::Rest { retry_at: seen.secrets.wake_at(&view.secrets) }),
     }
 }
 
@@ -95,6 +96,7 @@ fn after_failure(hook: &Hook, seen: &Seen, view: &UnitView, at: Circumstances) -
     }
     let moot = match hook {
         Hook::LeaderElected => view.term.is_none(),
+        Hook::Secret(hook) => hook.is_moot(&view.secrets),
         Hook::Relation { id, event: RelationEvent::Created, .. } => {
             !view.relations.contains_key(id)
         }
@@ -145,12 +147,14 @@ fn while_alive(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstances)
         .or_else(|| seen.upgrade.next(view))
         .or_else(|| view.relations.iter().find_map(|(id, relation)| enter(*id, relation, seen)))
         .or_else(|| run_if(seen.leadership != Some(Leadership::of(view)), leadership))
+        .or_else(|| seen.secrets.news(&view.secrets, at.now).map(Hook::Secret).map(Step::Run))
         .or_else(|| storage::step(seen, view))
         .or_else(|| {
             run_if(seen.config != Some(config_digest(view, at.address)), Hook::ConfigChanged)
         })
         .or_else(|| in_relations(unit, seen, view))
         .or_else(|| run_if(at.update_status_due, Hook::UpdateStatus))
+        .or_else(|| seen.secrets.next(&view.secrets, at.now).map(Hook::Secret).map(Step::Run))
 }
 
 fn while_dying(unit: &UnitName, seen: &Seen, view: &UnitView) -> Step {

@@ -8,6 +8,7 @@ use super::{Hook, RelationEvent, upgrade::Upgrade};
 use crate::{
     AppName, Digest, EndpointName, RelationId, SignedDuration, Timestamp, UnitName,
     agent::{UnitView, Update, Writes},
+    secrets::{SecretHook, Told},
     state::{Activity, HookFailure, WorkloadState},
     storage::StorageId,
 };
@@ -33,6 +34,7 @@ pub struct Seen {
     pub(super) leadership: Option<Leadership>,
     /// The relations from `created` until `broken`.
     pub(super) relations: BTreeMap<RelationId, KnownRelation>,
+    pub(super) secrets: Told,
     pub(super) current: Option<Run>,
     pub(super) failure: Option<HookFailure>,
     /// The number of the last `resolved` that was acted on.
@@ -110,6 +112,7 @@ enum News {
     MachineUpgrading(bool),
     Config(Digest),
     Leadership(Leadership),
+    Secret(SecretHook),
     Attached(StorageId),
     Detached(StorageId),
     Created(RelationId, KnownRelation),
@@ -133,6 +136,7 @@ impl News {
             Hook::ConfigChanged => Self::Config(config_digest(view, address)),
             Hook::LeaderElected => Self::Leadership(Leadership::of(view)),
             Hook::LeaderSettingsChanged => Self::Leadership(Leadership::following(view)),
+            Hook::Secret(hook) => Self::Secret(hook.clone()),
             Hook::Storage { id, attached: true } => Self::Attached(id.clone()),
             Hook::Storage { id, attached: false } => Self::Detached(id.clone()),
             Hook::Relation { id, event, .. } => Self::of_relation(*id, event, view),
@@ -232,6 +236,7 @@ impl Seen {
             let remote = hook.remote_unit().cloned();
             updates.push(Update::Activity(Activity::Executing { hook: hook.to_string(), remote }));
         }
+        self.secrets.forget_settled(&view.secrets);
         self.rebooted &= hook != Hook::Start;
         self.resolutions = view.resolution.number;
         self.current =
@@ -307,6 +312,7 @@ impl Seen {
             }
             News::MachineUpgrading(begun) => self.machine_upgrading = begun,
             News::Leadership(leadership) => self.leadership = Some(leadership),
+            News::Secret(hook) => self.secrets.learn(&hook),
             News::Attached(id) => drop(self.storage.insert(id)),
             News::Detached(id) => drop(self.storage.remove(&id)),
             News::Created(id, known) => drop(self.relations.insert(id, known)),

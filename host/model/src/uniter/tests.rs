@@ -48,6 +48,7 @@ impl Rig {
             term: Some(1),
             leader_settings: [].into(),
             relations: [].into(),
+            secrets: Default::default(),
             workload: None,
             ports: [].into(),
             data: [].into(),

@@ -94,6 +94,17 @@ impl World {
         read::<C>(fields).apply(&mut self.model, context).unwrap();
     }
 
+    /// Keeps nothing of a change that is refused.
+    pub fn attempt<R>(
+        &mut self,
+        change: impl FnOnce(&mut Model, Context<'_>) -> Result<R, crate::Refusal>,
+    ) -> Result<R, crate::Refusal> {
+        let mut model = self.model.clone();
+        let reply = change(&mut model, Context { now: self.now, manifest: &self.manifest })?;
+        self.model = model;
+        Ok(reply)
+    }
+
     pub fn pass(&mut self, time: &str) {
         self.now += text::duration(time).unwrap();
     }
