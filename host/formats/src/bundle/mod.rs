@@ -3,6 +3,8 @@
 mod application;
 mod files;
 mod keys;
+#[cfg(test)]
+mod tests;
 
 use coven_model::{
     AppName, Base, Refusal,
