@@ -85,9 +85,18 @@ async fn find_charm(request: &ModelCaller, source: &CharmSource) -> Result<Resol
                     "it was uploaded to another controller, or is gone: give the charm's path",
                 )
             }
-            _ => refusal,
+            _ => with_keys_for_flags(refusal),
         }),
     }
+}
+
+/// The store's hints speak of the flags of `deploy`, which a bundle has as keys.
+fn with_keys_for_flags(mut refusal: Refusal) -> Refusal {
+    for key in ["base", "channel", "revision"] {
+        refusal.hint =
+            refusal.hint.map(|hint| hint.replace(&format!("--{key}"), &format!("{key:?}")));
+    }
+    refusal
 }
 
 /// Those that the bundle names and then, beside a new charm, the store's for the rest.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use coven_model::{Refusal, text};
+use coven_model::{AppName, Base, Refusal, text};
 
 use super::Reader;
 use crate::yaml::Node;
@@ -21,7 +21,6 @@ pub struct Keys {
 
 const NONE: Keys = Keys { known: &[], legacy: &[], mistaken: &[], ignored: &[], open: false };
 
-/// Anchors are parked under any key here.
 pub const TOP: Keys = Keys {
     known: &[
         "applications",
@@ -93,6 +92,11 @@ impl Keys {
         self.known.iter().copied().find(|known| *known == key).or_else(|| renamed(self.legacy, key))
     }
 
+    /// At the top, a value with an anchor is parked there for its aliases.
+    fn ignores(&self, key: &str, node: &Node) -> bool {
+        self.ignored.contains(&key) || key.starts_with("x-") || self.open && node.is_anchored()
+    }
+
     fn guess(&self, key: &str) -> Option<&'static str> {
         let typed = text::shorten(key.trim(), 80).to_lowercase();
         let names = self.known.iter().chain(self.legacy.iter().map(|(old, _)| old)).copied();
@@ -116,12 +120,12 @@ impl Reader<'_> {
                     Some((_, earlier)) => self.fault(&node, said_twice(earlier)),
                     None => fields.push((known, node)),
                 }
-            } else if keys.ignored.contains(&key) || key.starts_with("x-") {
+            } else if keys.ignores(key, &node) {
                 continue;
             } else if let Some(meant) = keys.guess(key) {
                 self.fault(&node, unknown.hint(format!("did you mean {meant:?}?")));
                 guessed.extend(keys.find(meant).map(|meant| (meant, node)));
-            } else if keys.open && !APPLICATION.known.contains(&key) && !is_application(&node) {
+            } else if keys.open && !self.is_unindented(key, &node) {
                 self.out.warnings.push(format!("{}: unknown key, ignored", node.place()));
             } else if keys.open {
                 self.fault(&node, unknown.hint("indent it, if it belongs under \"applications\""));
@@ -139,12 +143,21 @@ impl Reader<'_> {
         Some(fields)
     }
 
+    /// Whether a key at the top is an application, or a part of one.
+    fn is_unindented(&self, key: &str, node: &Node) -> bool {
+        APPLICATION.known.contains(&key)
+            || key
+                .parse::<AppName>()
+                .is_ok_and(|name| self.out.bundle.applications.contains_key(&name))
+            || node.map().is_ok_and(|map| map.get("charm").is_some())
+    }
+
     fn check_one_base(&mut self, fields: &[(&str, Node)]) {
         let given = |wanted: &[&str]| fields.iter().find(|(key, _)| wanted.contains(key));
         if let (Some((_, series)), Some((_, base))) =
             (given(&["series"]), given(&["base", "default-base"]))
-            && let Some(named) = series.text().ok().and_then(coven_model::Base::from_series)
-            && base.parse().is_ok_and(|base: coven_model::Base| base != named)
+            && let Some(named) = series.text().ok().and_then(Base::from_series)
+            && base.parse().is_ok_and(|base: Base| base != named)
         {
             let line = base.place().line;
             let refusal = Refusal::invalid(format!("this is not the base on line {line}"));
@@ -171,11 +184,6 @@ impl Reader<'_> {
             }
         }
     }
-}
-
-/// An application that has lost its indentation. One that is parked there has an anchor.
-fn is_application(node: &Node) -> bool {
-    !node.is_anchored() && node.map().is_ok_and(|map| map.get("charm").is_some())
 }
 
 fn said_twice(earlier: &Node) -> Refusal {

@@ -37,6 +37,9 @@ pub fn read(bundle: &Source, overlays: &[Source]) -> Result<Reading, Refusal> {
             return Err(Refusal::invalid(format!("{}: the bundle is empty", source.name))
                 .hint("list what to deploy under \"applications\""));
         }
+        if documents.is_empty() {
+            reading.warnings.push(format!("{}: the overlay is empty", source.name));
+        }
         for document in &documents {
             let is_overlay = first.is_some();
             first.get_or_insert_with(|| document.root().place());

@@ -54,7 +54,7 @@ impl<'a> Node<'a> {
         matches!(self.tree.value, Value::Map(_))
     }
 
-    /// Whether this is a list or a map that has an anchor.
+    /// Whether it has an anchor, or is an alias of one.
     pub fn is_anchored(&self) -> bool {
         self.tree.anchored
     }

@@ -132,7 +132,7 @@ pub fn parse(file: &str, bytes: &[u8], strictness: Strictness) -> Result<Vec<Arc
                     return Err(refuse("this anchor has no value".into())
                         .hint("put quotes around a value that begins with \"&\""));
                 }
-                let tree = Tree::scalar(line, value, plain);
+                let tree = Tree { anchored: anchor_id != 0, ..Tree::scalar(line, value, plain) };
                 expanded += tree.weight;
                 (Arc::new(tree), anchor_id)
             }

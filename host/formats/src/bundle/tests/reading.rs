@@ -18,10 +18,12 @@ fn overlays_merge_maps_replace_the_rest_and_remove_with_null() {
     let site = Site::new();
     site.write("more/title.txt", "\u{feff}a\r\nb");
     let bundle = "
+local_overlay_enabled: true
+channel: &channel edge
 shared: &shared {charm: 'cs:~team/focal/db-7', num_units: 2, to: [0, 1], constraints: mem=1G}
 services:
   db: {<<: *shared, options: {a: 1.10, b: 2, c: 3}, annotations: {x: 1}}
-  web: {charm: web}
+  web: {charm: web, channel: *channel}
   old: {charm: web}
 machines: {0: , 1: }
 relations: [[db, old], [db, web]]
@@ -37,11 +39,13 @@ applications:
   new: {charm: ../web}
   db: {options: {c: 'include-file://title.txt', e: 'include-base64://title.txt'}}
 ";
-    let [bundle, overlay] = [("b.yaml", bundle), ("more/o.yaml", overlay)]
+    let [bundle, overlay, empty] = [("b.yaml", bundle), ("more/o.yaml", overlay), ("e.yaml", "")]
         .map(|(name, text)| Source::local(&site.write(name, text)).unwrap());
-    let reading = read(&bundle, &[overlay]).unwrap();
+    let reading = read(&bundle, &[overlay, empty]).unwrap();
     assert!(reading.faults.is_empty(), "{:?}", reading.faults);
-    assert!(reading.warnings[0].ends_with("line 2: shared: unknown key, ignored"));
+    let [unknown, empty] = &reading.warnings[..] else { panic!("{:?}", reading.warnings) };
+    assert!(unknown.ends_with("line 2: local_overlay_enabled: unknown key, ignored"));
+    assert!(empty.ends_with("e.yaml: the overlay is empty"));
     let db = app(&reading, "db");
     assert_eq!(options(db), json!({"a": "1.10", "c": "a\r\nb", "d": "no", "e": "77u/YQ0KYg=="}));
     assert!(
@@ -90,6 +94,7 @@ fn a_slip_is_one_fault() {
             "not a valid application name",
         ),
         ("applications: {db: {charm: ./db, options: {title: a,b}}}", "a value with a comma"),
+        ("applications: {db: {charm: ./db}}\n---\ndb: {num_units: 2}", "line 3: db: unknown key"),
         ("applications: {db: }", "applications.db: \"charm\" is missing"),
         ("applications: {db: {charm: ./nil}}", "db.charm: cannot read nil"),
         ("applications: {db: {charm: 'local:db-0'}}", "give the path of the charm"),
