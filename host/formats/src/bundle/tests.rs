@@ -20,7 +20,7 @@ use super::*;
 use crate::{charm, yaml};
 
 const CHARMS: [(&str, &str); 3] = [
-    ("db", "provides: {db: sql}\npeers: {ring: ring}\nseries: [jammy, noble]"),
+    ("db", "provides: {db: sql}\npeers: {ring: ring}\nseries: [noble, jammy]"),
     ("web", "requires: {db: sql}\nstorage: {data: {type: filesystem}}"),
     ("logs", "subordinate: true\nrequires: {host: {interface: juju-info, scope: container}}"),
 ];
@@ -56,7 +56,8 @@ fn messages(faults: Faults, dir: &Path) -> Vec<String> {
 
 impl Site {
     fn new() -> Self {
-        let manifest = "name='c'\nversion='1.0.0'\ncloud-type='c'\n[[auth]]\ntype='empty'";
+        let manifest = "name='c'\nversion='1.0.0'\ncloud-type='c'\nconstraints=['mem']\n\
+                        [[auth]]\ntype='empty'";
         let site = Self {
             dir: TempDir::new().unwrap(),
             model: empty_model(),

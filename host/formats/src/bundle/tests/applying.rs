@@ -88,11 +88,10 @@ fn a_placement_that_cannot_be_is_one_fault() {
         ("", "1 db/0", "1 db/0", "db.to[0]: this waits for db/0, which waits for it"),
         ("0", "-1 0", "1 db/3", "db.num_units: expected a whole number"),
         ("", "10000", "1", "the bundle has over 10000 units"),
-        ("0: {series: noble}", "1 0", "1 db", ""),
+        ("0: {series: jammy}", "1 0", "1 db", "web.to[0]: cannot put \"web\" on machine 0"),
     ] {
-        let faults = Site::new().deploy(&placed(machines, db, web)).err().unwrap_or_default();
-        assert_eq!(faults.len(), usize::from(!expected.is_empty()), "{expected}: {faults:?}");
-        assert!(faults.iter().all(|fault| fault.contains(expected)), "{expected}: {faults:?}");
+        let faults = Site::new().deploy(&placed(machines, db, web)).unwrap_err();
+        assert!(faults.len() == 1 && faults[0].contains(expected), "{expected}: {faults:?}");
     }
 }
 
