@@ -1,6 +1,6 @@
 //! What must hold always, once settled, and once destroyed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{World, agents::word_of};
 use crate::{
@@ -28,6 +28,8 @@ impl World<'_> {
         for (name, app) in model.applications.iter() {
             assert!(app.leader.iter().all(|unit| unit.app == *name && model.units.contains(unit)));
         }
+        let used: BTreeSet<_> = model.applications.values().map(|app| &app.charm).collect();
+        assert!(model.charms.keys().eq(used), "a charm is missing, or is kept for nothing");
         for relation in model.relations.values() {
             for end in [&relation.provider, &relation.requirer] {
                 let life = model.application(&end.app).unwrap().life;
@@ -64,6 +66,7 @@ impl World<'_> {
                 let (unit, (_, charm)) = (model.unit(&name).unwrap(), &server.agent.units[&name]);
                 assert_eq!((unit.life, &unit.activity), (Life::Alive, &Activity::Idle));
                 assert_eq!(unit.failure, None);
+                assert_eq!(unit.upgrading_from, None, "{name} missed a refresh");
                 assert_eq!(charm.word, word_of(&view), "{name} missed a config change");
                 for (id, relation) in &view.relations {
                     assert!(relation.in_scope, "{name} never entered relation {id}");

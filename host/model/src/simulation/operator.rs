@@ -101,6 +101,21 @@ impl World<'_> {
             .map(|end| end.parse().unwrap())
     }
 
+    /// To one of two charms, of which one has no peers.
+    fn refresh(&mut self, application: AppName, force_units: bool) -> Result<(), Refusal> {
+        let attaches = SUBORDINATES.contains(&application.as_str());
+        let (mut charm, mut archive) = (if attaches { subordinate() } else { charm() }, "sim");
+        if self.rng.bool() {
+            charm.endpoints.retain(|_, endpoint| endpoint.role != Role::Peer);
+            archive = "solitary";
+        }
+        let charm = ResolvedCharm::local(charm, Digest::of(archive));
+        let refresh = Refresh { force_units, ..Refresh::new(application, Some(charm.pinned())) };
+        self.request(|model, context| {
+            refresh.clone().apply(charm.clone(), model, context).map(drop)
+        })
+    }
+
     /// Refusals are expected, since the operator does not look first.
     pub fn operate(&mut self) {
         let (application, force) = (self.app(), self.rng.u32(..4) == 0);
@@ -148,6 +163,7 @@ impl World<'_> {
             }
             19 => self.command(CompleteUpgrade { machine }),
             18 => self.command(Resolve { units, skip: false }),
+            19 => self.refresh(application, force),
             _ => {
                 let set = [("word".into(), self.rng.alphabetic().into())].into();
                 self.command(Configure { application, set, reset: Vec::new() })
