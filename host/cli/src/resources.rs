@@ -18,6 +18,9 @@ use crate::{
 /// Files smaller than this upload too quickly to be worth a word.
 const LARGE: u64 = 8 << 20;
 
+/// From this size, even finding a file's digest takes long enough to be worth one.
+const HUGE: u64 = 256 << 20;
+
 /// Where a resource is to come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -71,8 +74,11 @@ pub async fn upload(
 
 /// Streams a file to the controller. `shown` is what to call it.
 pub async fn upload_file(controller: &Controller, file: &Path, shown: &str) -> Result<Digest> {
-    let mut progress = (size_of(file, shown)? >= LARGE).then(Progress::new);
-    progress.iter_mut().for_each(|progress| progress.step(format!("Reading {shown}")));
+    let size = size_of(file, shown)?;
+    let mut progress = (size >= LARGE).then(Progress::new);
+    if let Some(progress) = progress.as_mut().filter(|_| size >= HUGE) {
+        progress.step(format!("Reading {shown}"));
+    }
     let (digest, size) = measure(file).map_err(cannot("read", shown))?;
     let meter = progress.as_mut().map(|bar| bar.transfer(format!("Uploading {shown}"), size));
     let report = move |sent| meter.iter().for_each(|meter| meter(sent));

@@ -96,6 +96,7 @@ impl World<'_> {
             "abandoned",
             "counters",
             "info",
+            "ledger",
             "local_revisions",
             "receipts",
             "revision",
