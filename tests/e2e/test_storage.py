@@ -1,5 +1,6 @@
 """Filesystem storage: its hooks, tools and commands, and what may be deleted."""
 
+from harness.charms import Charm
 from harness.recorder import Recorder
 from harness.waiting import eventually
 
@@ -11,7 +12,7 @@ STORAGE = {
 
 HOOKS = {
     "*-storage-attached": 'echo "$JUJU_STORAGE_ID $JUJU_STORAGE_KIND" >"$JUJU_STORAGE_LOCATION/id"',
-    "*-storage-detaching": 'storage-list | grep -x "$JUJU_STORAGE_ID" >"$(storage-get location)/left"',
+    "*-storage-detaching": 'storage-list | grep "$JUJU_STORAGE_ID" >"$(storage-get location)/left"',
 }
 
 MASKS = {r"/tmp/cv-\S+/root": "[MACHINE]", r"\d+ [GM]iB +": "[SIZE]  ", r"  +": "  "}
@@ -143,3 +144,19 @@ def test_what_coven_lacks_is_refused_before_anything_changes(model, charm, snaps
     assert exposed == {"": {"expose-to-spaces": ["alpha"]}}
     [space] = model.json("spaces")["spaces"]
     assert (space["name"], len(space["subnets"])) == ("alpha", 1)
+
+
+def test_a_refresh_adds_storage_and_moves_none(model, tmp_path):
+    data = {"data": {"type": "filesystem"}}
+    hooks = {"upgrade-charm": 'test -d "$(storage-get -s "$(storage-list cache)" location)"'}
+    old = Charm(tmp_path / "old", storage=data)
+    moved = Charm(tmp_path / "moved", storage={"data": STORAGE["data"]})
+    new = Charm(tmp_path / "new", hooks=hooks, storage={**data, "cache": STORAGE["logs"]})
+    model.run("deploy", old)
+    model.wait()
+    assert "wants it at /srv/data" in model.fails("refresh", "app", "--path", moved).stderr
+    model.run("refresh", "app", "--path", new, "--storage", "cache=1", "--trust")
+    model.wait()
+    assert new.hooks("app/0") == ["cache-storage-attached", "upgrade-charm", "config-changed"]
+    assert stages(model) == {"data/0": "attached", "cache/1": "attached"}
+    assert model.json("config", "app", "trust") is True

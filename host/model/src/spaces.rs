@@ -85,6 +85,19 @@ mod tests {
     use crate::constraints::Constraints;
 
     #[test]
+    fn exposure_to_the_space_adds_its_subnets_where_it_was_asked_for() {
+        let networks = |texts: &[&str]| texts.iter().map(|it| it.parse().unwrap()).collect();
+        let db: EndpointName = "db".parse().unwrap();
+        let exposure = crate::state::Exposure {
+            all: networks(&["192.0.2.0/24"]),
+            endpoints: [(db.clone(), Subnets::new())].into(),
+            to_space: [Some(db.clone())].into(),
+        };
+        let plain = exposure.spelled_out(|| networks(&["10.0.0.0/24"]));
+        assert_eq!((plain.all, &plain.endpoints[&db]), (exposure.all, &networks(&["10.0.0.0/24"])));
+    }
+
+    #[test]
     fn only_the_default_space_is_accepted() {
         let bound = bindings(" alpha db=alpha web= =alpha").unwrap();
         assert_eq!(text::list(bound.keys()), "db, web");

@@ -49,6 +49,9 @@ pub struct Refresh {
     /// An option as KEY=VALUE or KEY=@FILE, or a YAML file of options. May be repeated
     #[arg(long, value_name = "KEY=VALUE|FILE")]
     config: Vec<String>,
+    /// Storage for each new unit, and for every unit if the old charm lacked it. May be repeated
+    #[arg(long, value_name = "NAME=POOL,COUNT,SIZE")]
+    storage: Vec<String>,
     /// Let the charm read the credential of the model's cloud, or with =false, no longer
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     trust: Option<bool>,
@@ -75,6 +78,7 @@ impl Refresh {
     pub async fn run(self) -> Result {
         let application = self.application;
         let config = arguments::settings(&self.config, Some(application.as_str()))?;
+        let storage = super::storage::directives(&self.storage)?;
         let sources = resources::parse(&self.resource)?;
         let switch = self.switch.as_deref();
         let path = self.path.as_deref().or(switch.map(charms::local_path).transpose()?.flatten());
@@ -101,6 +105,7 @@ impl Refresh {
             config,
             resources: resources::upload(&model.controller, sources).await?,
             trust: self.trust,
+            storage,
             bindings: self.bind.unwrap_or_default(),
             force: self.force,
             force_base: self.force_base,

@@ -40,6 +40,8 @@ pub struct Refresh {
     /// With none, it stays as it is.
     pub trust: Option<bool>,
     #[serde(default)]
+    pub storage: crate::storage::Directives,
+    #[serde(default)]
     pub bindings: spaces::Bindings,
     /// Allows an `lxd-profile.yaml` that asks for more than a charm may.
     #[serde(default)]
@@ -79,6 +81,7 @@ impl Refresh {
             config: Settings::new(),
             resources: BTreeMap::new(),
             trust: None,
+            storage: Default::default(),
             bindings: spaces::Bindings::new(),
             force: false,
             force_base: false,
@@ -145,6 +148,7 @@ impl Refresh {
         let mut resources = resolved.resources.clone();
         resources.extend(self.kept_uploads(model, charm)?);
 
+        let had = model.charm_of(name)?.storage.clone();
         let (url, bindings) = (model.store_charm(&resolved)?, charm.bindings());
         let app = model.application_mut(name)?;
         app.charm = url.clone();
@@ -164,6 +168,9 @@ impl Refresh {
             .apply(model, context)?;
         model.refit_peers(name, charm, before.life);
         model.refit_units(name, &before.charm)?;
+        model
+            .refit_storage(name, |it| !had.contains_key(it), &self.storage, context.now)
+            .map_err(refuse)?;
 
         let edition = &mut model.application_mut(name)?.edition;
         let upgrades = edition.number != before.edition.number;

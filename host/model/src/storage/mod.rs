@@ -5,7 +5,9 @@
 
 mod commands;
 mod directive;
+mod fate;
 mod lifecycle;
+mod refit;
 mod spec;
 #[cfg(test)]
 mod tests;

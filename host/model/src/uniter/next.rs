@@ -123,7 +123,7 @@ fn set_workload(state: WorkloadState, message: &str) -> Step {
 fn before_install(seen: &Seen, view: &UnitView) -> Step {
     if !view.has_leader {
         Step::AwaitLeader
-    } else if let Some(step) = storage::before_install(seen, view) {
+    } else if let Some(step) = storage::until_attached(seen, view) {
         step
     } else if view.workload.is_none() {
         set_workload(WorkloadState::Maintenance, INSTALLING)
@@ -144,7 +144,12 @@ fn while_alive(unit: &UnitName, seen: &Seen, view: &UnitView, at: Circumstances)
     };
     run_if(!started && seen.config.is_some(), Hook::Start)
         .or_else(|| (started && never_set).then(|| set_workload(WorkloadState::Unknown, "")))
-        .or_else(|| seen.upgrade.next(view))
+        .or_else(|| match seen.upgrade.next(view)? {
+            upgrade @ Step::Run(Hook::UpgradeCharm) => {
+                storage::until_attached(seen, view).or(Some(upgrade))
+            }
+            other => Some(other),
+        })
         .or_else(|| view.relations.iter().find_map(|(id, relation)| enter(*id, relation, seen)))
         .or_else(|| run_if(seen.leadership != Some(Leadership::of(view)), leadership))
         .or_else(|| seen.secrets.news(&view.secrets, at.now).map(Hook::Secret).map(Step::Run))

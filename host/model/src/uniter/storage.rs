@@ -28,8 +28,8 @@ pub(super) fn step(seen: &Seen, view: &UnitView) -> Option<Step> {
     })
 }
 
-/// `install` waits until every directory has been made, and attached.
-pub(super) fn before_install(seen: &Seen, view: &UnitView) -> Option<Step> {
+/// `install` and `upgrade-charm` wait until every directory has been made, and attached.
+pub(super) fn until_attached(seen: &Seen, view: &UnitView) -> Option<Step> {
     step(seen, view).or_else(|| {
         let (_, pending) = view.storage.attachments.iter().find(|(_, it)| it.path.is_none())?;
         Some(Step::AwaitStorage { error: pending.error.clone() })
