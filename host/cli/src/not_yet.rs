@@ -10,18 +10,18 @@ use crate::error::Error;
 
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
 const COMMANDS: &str = "actions add-k8s add-secret-backend \
-    add-space add-storage add-user attach-storage bind \
+    add-space add-user attach-storage bind \
     cancel-task change-user-password consume \
     create-backup create-storage-pool dashboard debug-code debug-hooks \
-    detach-storage disable-command disable-user \
+    disable-command disable-user \
     download-backup enable-command enable-ha enable-user exec \
     find-offers grant grant-cloud import-ssh-key login logout \
     migrate offer offers operations register \
-    remove-offer remove-saas remove-storage remove-user \
+    remove-offer remove-saas remove-user \
     resume-relation revoke revoke-cloud run scale-application \
     show-action \
-    show-offer show-operation show-storage show-task show-user spaces \
-    storage storage-pools subnets suspend-relation trust unregister \
+    show-offer show-operation show-task show-user \
+    subnets suspend-relation unregister \
     upgrade-controller upgrade-model users \
     whoami";
 
@@ -41,14 +41,10 @@ const FLAGS: &[(&str, &str)] = &[
     ),
     ("config", "--color --no-color"),
     ("debug-log", "--include-labels --exclude-labels --location --retry --retry-delay"),
-    (
-        "deploy",
-        "--attach-storage --bind --device \
-         --storage --trust",
-    ),
+    ("deploy", "--attach-storage --device"),
     ("controllers", "--refresh"),
     ("exec", "--color --operator"),
-    ("expose", "--to-spaces"),
+    ("detach-storage", "--force"),
     ("find", "--columns"),
     ("info", "--revision --track --unicode"),
     ("integrate", "--via"),
@@ -59,7 +55,10 @@ const FLAGS: &[(&str, &str)] = &[
     ("run", "--color"),
     ("show-controller", "--show-password"),
     ("scp", "--container --proxy"),
-    ("status", "--retry-count --retry-delay --storage"),
+    ("spaces", "--short"),
+    ("status", "--retry-count --retry-delay"),
+    ("storage-pools", "--name --provider"),
+    ("trust", "--scope"),
 ];
 
 fn lists(list: &str, word: &str) -> bool {
