@@ -82,7 +82,7 @@ def test_containers_behind_nat_from_a_failed_install_to_their_removal(controller
     model.run("add-machine")
     model.wait()
     host = dev_host(equip, model, 0)
-    model.run("model-config", "agent-timeout=1s")
+    model.run("model-config", "agent-timeout=1s", "juju-https-proxy=http://squid.invalid:3128")
     assert "not found" in model.fails("add-machine", "lxd:7").stderr
     assert '"tags"' in model.fails("add-machine", "lxd:0", "--constraints", "tags=a").stderr
     added = model.run("add-machine", "lxd:0", "--constraints", "mem=1G")
@@ -96,6 +96,7 @@ def test_containers_behind_nat_from_a_failed_install_to_their_removal(controller
     [record] = host.containers()
     assert record["expanded_devices"]["eth0"]["parent"] == "lxdbr0"
     assert record["config"]["limits.memory"] == "1024MiB"
+    assert host.rig.lxd.proxies["core.proxy_https"] == "http://squid.invalid:3128"
     assert not any(command.startswith("netplan") for command in host.commands())
     [row] = [line for line in model.run("status").stdout.splitlines() if line.startswith("0/lxd/0")]
     assert "behind NAT: only machine 0 and its containers can reach it" in row
@@ -111,6 +112,11 @@ def test_containers_behind_nat_from_a_failed_install_to_their_removal(controller
         assert greedy.hooks("greedy/0") == []
     model.wait()
     assert host.containers()[0]["expanded_config"]["security.nesting"] == "true"
+    with_profile(greedy, config={"limits.cpu": 3, "security.nesting": True})
+    refreshing = ("refresh", "greedy", "--path", greedy)
+    assert 'sets "limits.cpu"' in model.fails(*refreshing).stderr
+    model.run(*refreshing, "--force")
+    eventually(lambda: host.containers()[0]["expanded_config"]["limits.cpu"] == "3", "the change")
     model.run("remove-application", "greedy", "--no-prompt")
     model.wait()
     eventually(lambda: "security.nesting" not in host.containers()[0]["expanded_config"], "its end")

@@ -70,6 +70,7 @@ class Lxd:
         self.exchanges: list[Exchange] = []
         """All that came over a connection."""
         self.https_address = ""
+        self.proxies: dict[str, str] = {}
         self.socket = directory / "unix.socket"
         self.bridge = f"{addresses.network[1]}/{addresses.network.prefixlen}"
         self.setup = Setup(self.instances, self.bridge)
@@ -222,6 +223,9 @@ class Lxd:
 
     def _configure(self, call: Call) -> Reply:
         for key, value in (call.json().get("config") or {}).items():
+            if key in ("core.proxy_http", "core.proxy_https", "core.proxy_ignore_hosts"):
+                self.proxies[key] = value
+                continue
             if key != "core.https_address":
                 raise LxdError(400, f"cannot set '{key}' to '{value}': unknown key")
             if value != self.https_address:

@@ -7,6 +7,7 @@ use coven_api::agent::CarriedRequest;
 use coven_model::{
     MachineId, ModelUuid, Secret,
     containers::{self, LxdProfile},
+    proxy::Proxies,
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -62,6 +63,20 @@ impl Lxd<'_> {
     async fn snap(&self, args: &[&str]) -> Result<()> {
         let ran = program::run(self.0, program::SNAP, args, INSTALL_WITHIN).await;
         ran.map(drop).context("cannot install LXD")
+    }
+
+    /// LXD fetches images itself. With no proxy in the model, its own settings stay.
+    pub async fn use_proxies(&self, proxies: &Proxies) -> Result<()> {
+        let Some(set) = [&proxies.charm, &proxies.general].into_iter().find(|it| it.has_proxy())
+        else {
+            return Ok(());
+        };
+        let config = json!({
+            "core.proxy_http": set.http,
+            "core.proxy_https": set.https,
+            "core.proxy_ignore_hosts": set.bypass,
+        });
+        self.change("PATCH", "", json!({"config": config})).await
     }
 
     /// Gives the default profile a root disk, in the first pool that there is or else a new one.

@@ -114,7 +114,7 @@ impl Keeper {
             logs.say(Level::Error, format!("cannot set up LXD: {error:#}"));
             HostState::Failed { why: format!("{error:#}"), gave_up }
         };
-        if let Err(error) = self.install().await {
+        if let Err(error) = self.install(shown).await {
             return failed(error, false);
         }
         let name = match networking {
@@ -135,13 +135,14 @@ impl Keeper {
         }
     }
 
-    async fn install(&self) -> Result<()> {
+    async fn install(&self, shown: &Shown) -> Result<()> {
         let lxd = Lxd(&self.machine.layout);
         // Otherwise the last failure stays on show.
         if self.failures == 0 {
             self.doing("installing LXD").await;
         }
         lxd.install().await?;
+        lxd.use_proxies(&shown.view.model.proxies).await?;
         lxd.prepare_storage().await
     }
 
