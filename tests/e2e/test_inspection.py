@@ -7,7 +7,8 @@ from harness import PATIENCE
 
 def test_showing_waiting_and_previewing(model, charm):
     write = "relation-set from=$JUJU_UNIT_NAME; relation-set --app port=007; open-port 5432"
-    db = charm("db", hooks={"*-created": write}, provides={"db": "sql"})
+    storage = {"data": {"type": "filesystem"}}
+    db = charm("db", hooks={"*-created": write}, provides={"db": "sql"}, storage=storage)
     model.run("deploy", db, "--constraints", "mem=1G")
     model.run("deploy", charm("web", requires={"store": "sql"}, peers={"all": "p"}), "--to", 0)
     model.run("integrate", "web", "db")
@@ -73,6 +74,10 @@ def test_showing_waiting_and_previewing(model, charm):
         'will remove relation "web:store db:db"',
         "will remove unit db/0",
     ]
+    assert (
+        "storage data/0"
+        in model.run("remove-unit", "db/0", "--dry-run", "--destroy-storage").stdout
+    )
     assert "hosts db/0" in model.fails("remove-machine", 0, "--dry-run").stderr
     assert "unit web/0" in model.run("remove-machine", 0, "--dry-run", "--force").stdout
     assert model.json("show-unit", "db/0")["db/0"] == shown["db/0"]

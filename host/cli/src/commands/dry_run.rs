@@ -9,6 +9,7 @@ pub async fn show(model: &Model, request: ShowRemoval) -> Result {
     let lines = (removal.applications.iter().map(|name| format!("application {name}")))
         .chain(removal.relations.iter().map(|relation| format!("relation \"{relation}\"")))
         .chain(removal.units.iter().map(|name| format!("unit {name}")))
+        .chain(removal.storage.iter().map(|id| format!("storage {id}")))
         .chain(removal.machines.iter().map(|id| format!("machine {id}")));
     let lines: Vec<_> = lines.map(|what| format!("will remove {what}\n")).collect();
     if lines.is_empty() {

@@ -7,6 +7,7 @@ use crate::{
     AppName, MachineId, Model, Refusal, UnitName,
     records::Table,
     state::{Life, Relation},
+    storage::{Fate, StorageId},
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +23,7 @@ pub struct Removal {
     pub applications: Vec<AppName>,
     pub relations: Vec<Relation>,
     pub units: Vec<UnitName>,
+    pub storage: Vec<StorageId>,
     pub machines: Vec<MachineId>,
 }
 
@@ -37,11 +39,18 @@ impl ShowRemoval {
         let units = doomed(&model.units, &after.units, |unit| unit.life);
         units.iter().for_each(|unit| after.remove_unit(unit, true));
         let relations = doomed(&model.relations, &after.relations, |relation| relation.life);
+        let machines = doomed(&model.machines, &after.machines, |machine| machine.life);
+        let storage = model.storage.iter().filter(|(key, was)| {
+            let destroyed = after.storage.get(key).is_some_and(|now| now.fate == Fate::Destroy);
+            machines.contains(&key.0) || (destroyed && was.fate != Fate::Destroy)
+        });
+        let storage = storage.map(|(_, found)| found.id.clone()).collect();
         Ok(Removal {
             applications: doomed(&model.applications, &after.applications, |app| app.life),
             relations: relations.iter().filter_map(|id| model.relations.get(id)).cloned().collect(),
             units,
-            machines: doomed(&model.machines, &after.machines, |machine| machine.life),
+            storage,
+            machines,
         })
     }
 }
