@@ -1,7 +1,5 @@
 """Containers on machines. Each host has a LXD simulator of its own."""
 
-import subprocess
-import sys
 from contextlib import ExitStack, closing
 
 import pytest
@@ -41,12 +39,9 @@ def with_profile(charm, **profile):
 
 
 @on("maas")
-def test_the_example_bundle_relates_containers_on_different_hosts(cloud, equip, tmp_path):
-    subprocess.run([sys.executable, REPOSITORY / "examples/charms/pack.py", tmp_path], check=True)
+def test_the_example_bundle_relates_containers_on_different_hosts(cloud, equip):
     model = cloud.add_model()
-    model.run("deploy", tmp_path / "db.charm", "--to", "lxd")
-    model.run("deploy", tmp_path / "web.charm", "--to", "lxd")
-    model.run("integrate", "web", "db")
+    model.run("deploy", bundle := REPOSITORY / "examples/containers")
 
     def host(number):
         machine = model.status()["machines"][number]
@@ -58,7 +53,7 @@ def test_the_example_bundle_relates_containers_on_different_hosts(cloud, equip, 
     status = model.wait()
 
     assert list(status["machines"]) == ["0", "1"]
-    for number, (each, app) in enumerate(zip(hosts, ["db", "web"], strict=True)):
+    for number, (each, app) in enumerate(zip(hosts, ["database", "identity"], strict=True)):
         [record] = each.containers()
         unit, shown = model.unit(f"{app}/0"), container(model, f"{number}/lxd/0")
         assert (unit["machine"], shown["instance-id"]) == (f"{number}/lxd/0", record["name"])
@@ -70,9 +65,15 @@ def test_the_example_bundle_relates_containers_on_different_hosts(cloud, equip, 
         assert each.network()["ethernets"] == {"eno1": {"mtu": 9000}}
         assert each.commands()[-3:] == ["snap install lxd", "netplan get", "netplan apply"]
         assert each.faults() == set()
-    [web] = hosts[1].booter.machines.values()
-    database = (web.root / "var/lib/juju/agents/unit-web-0/charm/database").read_text()
-    assert model.unit("db/0")["public-address"] in database
+    [related] = model.json("show-unit", "identity/0")["identity/0"]["relation-info"]
+    told = related["related-units"]["database/0"]["data"]
+    assert told["host"] == model.unit("database/0")["public-address"]
+    assert model.unit("identity/0")["workload-status"]["message"] == "schema 2"
+    model.run("deploy", bundle)
+    assert [list(each["containers"]) for each in model.status()["machines"].values()] == [
+        ["0/lxd/0"],
+        ["1/lxd/0"],
+    ]
     assert len(model.instances()) == 2
     model.destroy()
 
