@@ -9,21 +9,13 @@ use coven_model::{Refusal, RefusalKind};
 use crate::error::Error;
 
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
-const COMMANDS: &str = "actions add-k8s add-secret-backend \
-    add-space add-user attach-storage bind \
-    cancel-task change-user-password consume \
-    create-backup create-storage-pool dashboard debug-code debug-hooks \
-    disable-command disable-user \
-    download-backup enable-command enable-ha enable-user exec \
-    find-offers grant grant-cloud import-ssh-key login logout \
-    migrate offer offers operations register \
-    remove-offer remove-saas remove-user \
-    resume-relation revoke revoke-cloud run scale-application \
-    show-action \
-    show-offer show-operation show-task show-user \
-    subnets suspend-relation unregister \
-    upgrade-controller upgrade-model users \
-    whoami";
+const COMMANDS: &str = "\
+    add-k8s add-secret-backend add-space add-user attach-storage bind change-user-password \
+    consume create-backup create-storage-pool dashboard debug-code debug-hooks disable-command \
+    disable-user download-backup enable-command enable-ha enable-user find-offers grant \
+    grant-cloud import-ssh-key login logout migrate offer offers register remove-offer \
+    remove-saas remove-user resume-relation revoke revoke-cloud scale-application show-offer \
+    show-user subnets suspend-relation unregister upgrade-controller upgrade-model users whoami";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";
 

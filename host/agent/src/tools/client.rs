@@ -8,7 +8,7 @@ use super::{
     args::{Args, dashed},
     call::Error,
     socket,
-    table::{self, Tool, UNSUPPORTED},
+    table::{self, Tool},
 };
 
 #[derive(Clone, Copy)]
@@ -20,10 +20,7 @@ enum Format {
 
 /// Runs the tool of this name, if there is one.
 pub fn run(name: &str, words: &[OsString]) -> Option<ExitCode> {
-    let Some(tool) = table::all().find(|tool| tool.name == name) else {
-        let (feature, _) = UNSUPPORTED.iter().find(|(_, names)| names.contains(&name))?;
-        return Some(crate::fail(1, format!("{name}: coven does not support {feature} yet")));
-    };
+    let tool = table::all().find(|tool| tool.name == name)?;
     Some(match invoke(tool, words) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Error::Usage(message)) => crate::fail(2, message),

@@ -38,33 +38,10 @@ const FAMILIES: &[&[Tool]] = &[
     super::resources::TOOLS,
 ];
 
-/// The tools of features that coven lacks, which say so rather than go missing.
-pub const UNSUPPORTED: [(&str, &[&str]); 6] = [
-    ("actions", &["action-fail", "action-get", "action-log", "action-set"]),
-    ("cloud credentials for charms", &["credential-get"]),
-    ("reboots", &["juju-reboot"]),
-    ("resources", &["resource-get"]),
-    ("storage", &["storage-add", "storage-get", "storage-list"]),
-    (
-        "secrets",
-        &[
-            "secret-add",
-            "secret-get",
-            "secret-grant",
-            "secret-ids",
-            "secret-info-get",
-            "secret-remove",
-            "secret-revoke",
-            "secret-set",
-        ],
-    ),
-];
-
 pub fn all() -> impl Iterator<Item = &'static Tool> {
     FAMILIES.iter().copied().flatten()
 }
 
 pub fn names() -> impl Iterator<Item = &'static str> {
-    let unsupported = UNSUPPORTED.iter().flat_map(|(_, names)| names.iter().copied());
-    all().map(|tool| tool.name).chain(unsupported)
+    all().map(|tool| tool.name)
 }
