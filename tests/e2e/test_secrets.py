@@ -10,6 +10,35 @@ NOTE = """
 echo "  $JUJU_SECRET_ID $JUJU_SECRET_LABEL ${JUJU_SECRET_REVISION:--}" >>"$notes/$unit"
 """
 
+PEERS = """
+import ops
+
+class Charm(ops.CharmBase):
+    def __init__(self, framework):
+        super().__init__(framework)
+        framework.observe(self.on.leader_elected, self.elected)
+        framework.observe(self.on.peers_relation_changed, self.told)
+        framework.observe(self.on.secret_changed, self.changed)
+        framework.observe(self.on.secret_remove, self.unread)
+
+    def elected(self, _):
+        secret = self.app.add_secret({"word": "first"}, label="shared")
+        self.model.get_relation("peers").data[self.app]["uri"] = secret.id
+
+    def told(self, event):
+        if uri := event.relation.data[self.app].get("uri"):
+            self.unit.status = ops.ActiveStatus(self.model.get_secret(id=uri).get_content()["word"])
+
+    def changed(self, event):
+        assert event.secret.label == "shared"
+        self.unit.status = ops.ActiveStatus(event.secret.get_content(refresh=True)["word"])
+
+    def unread(self, event):
+        event.remove_revision()
+
+ops.main(Charm)
+"""
+
 
 def heard(charm, unit):
     """The secret hooks that a unit has run since this was last asked, with their variables."""
@@ -143,6 +172,21 @@ def test_a_user_gives_a_charm_a_secret(model, tmp_path):
     assert model.json("secrets", "--owner", "app") == {}
     model.run("resolved", "app/0", "--no-retry")
     model.wait()
+
+
+def test_ops_keeps_a_secret_among_peers(model, charm):
+    app = charm(peers={"peers": {"interface": "peers"}}, hooks={"*": "exec python3 charm.py"})
+    (app.path / "charm.py").write_text(PEERS)
+    model.run("deploy", app, "-n", 2)
+    model.wait()
+    leader, follower = leader_and_others(model, "app")
+    model.run("exec", "--unit", leader, "secret-set $(secret-ids) word=second")
+    model.wait()
+    assert model.unit(follower)["workload-status"]["message"] == "second"
+    # The charm removes the first revision, which nobody reads any more.
+    (id,) = model.json("secrets")
+    revisions = model.json("show-secret", id, "--revisions")[id]["revisions"]
+    assert [each["revision"] for each in revisions] == [2]
 
 
 def test_the_secret_commands(model, snapshot):
