@@ -106,10 +106,16 @@ def test_a_refused_export_writes_nothing(coven, release, charm):
 
 def test_what_came_from_the_store_is_found_with_the_store_off(coven, release, charm, charmhub):
     db = charm("db", resources={"data": {"type": "file", "filename": "data"}})
+    charmhub.publish(db, "14/stable", resources={"data": b"old"})
     charmhub.publish(db, "14/stable", resources={"data": b"first"})
-    charmhub.publish(charm("web"))
+    for name in ("web", "cache", "mail"):
+        charmhub.publish(charm(name))
+    site = "applications: {db: {charm: db, channel: 14, resources: {data: 1}}, web: {charm: web}}"
+    charmhub.publish_bundle("site", site)
+    (coven.home / "own.yaml").write_text("applications: {cache: {charm: cache, revision: 1}}")
     coven.env["CHARMHUB_URL"] = charmhub.url
-    first = export(coven, release, "--store", "db,channel=14").rename(coven.home / "first.tar")
+    first = export(coven, release, "--store", "site", "--bundle", "own.yaml")
+    first = first.rename(coven.home / "first.tar")
     (db.path / "news").write_text("more")
     charmhub.publish(db, "14/stable", resources={"data": b"second"})
     second = export(coven, release, "--store", "db,channel=14")
@@ -121,12 +127,19 @@ def test_what_came_from_the_store_is_found_with_the_store_off(coven, release, ch
     assert "Charmhub is turned off" in coven.fails("info", "db").stderr
     coven.run("airgap", "import", first)
     assert "it has 14/stable" in model.fails("deploy", "db", "--channel", "16").stderr
-    assert "revision 1 in channel 14/stable" in model.run("deploy", "db", "-n", 0).stderr
+    model.run("deploy", "site")
+    model.run("deploy", "./own.yaml")
+    assert "revision 2 in channel 14/stable" in model.run("deploy", "db", "own", "-n", 0).stderr
     coven.run("airgap", "import", second)
-    said = model.run("deploy", "db", "new", "-n", 0, "--resource", "data=1").stderr
-    assert "revision 2 in channel 14/stable" in said
+    model.run("refresh", "own")
+    revisions = {name: app["charm-rev"] for name, app in model.status()["applications"].items()}
+    assert revisions == {"cache": 1, "db": 2, "own": 3, "web": 1}
+    for name, content in [("db", b"old"), ("own", b"second")]:
+        assert model.json("resources", name)["resources"][0]["size"] == len(content)
     assert charmhub.requests == []
 
     coven.run("controller-config", "charmhub=true")
-    model.run("deploy", "web", "-n", 0)
+    model.run("deploy", "mail", "-n", 0)
+    model.controller.add_model().run("deploy", "site")
+    # Those of mail, and no more: the controller holds the rest.
     assert len(charmhub.downloads()) == 1

@@ -43,7 +43,7 @@ def origin(model, name):
 
 
 def test_a_charm_comes_from_its_channel_with_its_resources(shop, charmhub, charm):
-    start = {"start": 'status-set active "$(cat "$(resource-get data)")"'}
+    start = {"start|upgrade-charm": 'status-set active "$(cat "$(resource-get data)")"'}
     db = charm("db", hooks=start, resources=DATA)
     publish(charmhub, db, JAMMY, resources={"data": b"first"})
     publish(charmhub, db, "ubuntu@20.04")
@@ -53,7 +53,7 @@ def test_a_charm_comes_from_its_channel_with_its_resources(shop, charmhub, charm
     assert f'charm-hub charm "db", revision 1 in channel latest/stable on {JAMMY}' in said
     app = shop.wait()["applications"]["db"]
     assert (app["charm"], app["charm-origin"], app["charm-name"]) == ("db", "charmhub", "db")
-    assert app["units"]["db/0"]["workload-status"]["current"] == "active"
+    assert app["units"]["db/0"]["workload-status"]["message"] == "first"
     assert "latest/stable" in shop.run("status").stdout
 
     for name, flags, expected in [
@@ -65,6 +65,13 @@ def test_a_charm_comes_from_its_channel_with_its_resources(shop, charmhub, charm
     ]:
         shop.run("deploy", "ch:db", name, "-n", 0, *flags)
         assert origin(shop, name) == expected
+
+    assert "already up-to-date" in shop.run("refresh", "db").stderr
+    publish(charmhub, db, JAMMY, resources={"data": b"third"})
+    shop.run("refresh", "db")
+    shop.wait()
+    assert origin(shop, "db") == (4, "latest/stable", "22.04")
+    assert shop.unit("db/0")["workload-status"]["message"] == "third"
     assert sorted(charmhub.downloads()) == sorted(charmhub.blobs)
 
 

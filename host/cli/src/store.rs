@@ -35,6 +35,10 @@ pub struct StoreFlag {
 }
 
 impl StoreFlag {
+    pub fn is_given(&self) -> bool {
+        self.charmhub_url.is_some()
+    }
+
     /// Unless the flag names a store, a current controller that has it turned off is obeyed.
     pub async fn open(&self) -> Result<Charmhub> {
         if let Some(url) = &self.charmhub_url {

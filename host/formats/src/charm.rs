@@ -52,7 +52,7 @@ pub fn unmet_assumption(metadata: &str) -> Option<String> {
 }
 
 /// The text of a bundle that is packed as the store packs one.
-pub fn bundle_yaml(archive: &Path) -> Result<String, Refusal> {
+pub(crate) fn bundle_yaml(archive: &Path) -> Result<String, Refusal> {
     const NAME: &str = "bundle.yaml";
     let mut archive = Archive::open(archive)?;
     if !archive.has(NAME) {

@@ -105,18 +105,13 @@ async fn open(request: &ModelCaller, found: &Found) -> Result<Resolved, Refusal>
             let charm = coven_formats::charm::read(&path)?;
             return Ok(Resolved::Charm(Box::new(ResolvedCharm::local(charm, archive))));
         };
-        let (place, release) = (package.to_string(), package.release);
+        let place = package.to_string();
         let read = match package.kind {
             Kind::Charm => coven_formats::charm::read(&path).map(|charm| {
                 let local = ResolvedCharm::local(charm, archive);
-                Resolved::Charm(Box::new(ResolvedCharm { release: Some(release), ..local }))
+                Resolved::Charm(Box::new(ResolvedCharm { release: Some(package.release), ..local }))
             }),
-            Kind::Bundle => coven_formats::charm::bundle_yaml(&path).map(|yaml| {
-                let (name, revision) = (release.name, release.revision);
-                let channel = release.origin.channel;
-                let packed = coven_formats::bundle::encode_archive(&path);
-                Resolved::Bundle(StoreBundle { name, revision, channel, archive, yaml, packed })
-            }),
+            Kind::Bundle => coven_formats::bundle::from_store(package, &path).map(Resolved::Bundle),
         };
         read.map_err(|refusal| refusal.at(place))
     })

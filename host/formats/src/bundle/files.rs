@@ -7,7 +7,13 @@ use std::{
 };
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use coven_model::{Refusal, bundle::Placed, config::MAX_VALUE, text};
+use coven_model::{
+    Refusal,
+    bundle::Placed,
+    charmhub::{Package, Release, StoreBundle},
+    config::MAX_VALUE,
+    text,
+};
 
 use super::Reader;
 use crate::{charm, read_file, yaml::Node};
@@ -49,8 +55,15 @@ pub fn is_archive(path: &Path) -> bool {
     })
 }
 
+/// Reads the archive that the store has for a bundle.
+pub fn from_store(package: Package, path: &Path) -> Result<StoreBundle, Refusal> {
+    let Package { release: Release { name, revision, origin, .. }, archive, .. } = package;
+    let (yaml, packed) = (charm::bundle_yaml(path)?, encode_archive(path));
+    Ok(StoreBundle { name, revision, channel: origin.channel, archive, yaml, packed })
+}
+
 /// The archive of a bundle from the store, as text for [`Source::encoded`], unless it is large.
-pub fn encode_archive(path: &Path) -> Option<String> {
+fn encode_archive(path: &Path) -> Option<String> {
     let bytes = read_file(path).ok().filter(|bytes| bytes.len() <= MAX_ENCODED)?;
     Some(BASE64_STANDARD.encode(bytes))
 }
@@ -74,7 +87,7 @@ impl Source {
         Ok(Self { name, bytes: read_file(&root.join(FILE_NAME))?, reach: Reach::Within(root) })
     }
 
-    /// Like [`Self::archive`], for what [`encode_archive`] gave.
+    /// Like [`Self::archive`], for what [`StoreBundle::packed`] holds.
     pub fn encoded(name: String, encoded: &str, scratch: &Path) -> Result<Self, Refusal> {
         let (path, failed) =
             (scratch.join("packed"), |why: String| Refusal::invalid(why).at(&name));

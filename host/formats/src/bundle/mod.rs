@@ -16,7 +16,7 @@ use coven_model::{
     state::Data,
 };
 
-pub use self::files::{FILE_NAME, MAX_INCLUDED, Source, encode_archive, is_archive};
+pub use self::files::{FILE_NAME, MAX_INCLUDED, Source, from_store, is_archive};
 use crate::yaml::{Document, Node};
 
 #[derive(Default)]

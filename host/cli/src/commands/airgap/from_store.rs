@@ -9,11 +9,16 @@ use std::{
 use coven_charmhub::{Charmhub, File};
 use coven_model::{
     AppName, Digest, Refusal, ResourceName,
-    charmhub::{Carried, Kind, StoreQuery},
+    charmhub::{Carried, Kind, Package, StoreQuery},
     resource::{ResourceKind, Resources},
 };
 
-use crate::{error::cannot, store, ui::Progress};
+use crate::{
+    bundle::{self, Given, Loaded},
+    error::{Result, cannot},
+    store,
+    ui::Progress,
+};
 
 /// The value of `--store`: a name, and then any of `,channel=`, `,revision=`, `,base=` and `,arch=`.
 #[derive(Clone)]
@@ -55,10 +60,32 @@ impl<'a> Gatherer<'a> {
     }
 
     /// A charm with its resources, or a bundle with its charms.
-    pub async fn add(&mut self, query: &StoreQuery) -> Result<(), Refusal> {
-        let (kind, _) = self.package(query, &BTreeMap::new()).await?;
-        if kind == Kind::Bundle {
-            return Err(Refusal::unsupported("coven does not export bundles yet"));
+    pub async fn add(&mut self, query: &StoreQuery) -> Result {
+        let (package, archive) = self.package(query, &BTreeMap::new()).await?;
+        if package.kind == Kind::Charm {
+            return Ok(());
+        }
+        let place = package.to_string();
+        let found = coven_formats::bundle::from_store(package, &archive);
+        self.add_charms_of(Given::Store(found.map_err(|why| why.at(place))?), Some(query)).await
+    }
+
+    /// `defaults` has the base and architecture for the charms that the bundle gives none.
+    pub async fn add_charms_of(
+        &mut self,
+        given: Given<'_>,
+        defaults: Option<&StoreQuery>,
+    ) -> Result {
+        let loaded = Loaded::read(given, &[])?;
+        if !loaded.faults.is_empty() {
+            return Err(bundle::refuse(loaded.faults));
+        }
+        for (mut query, pinned) in loaded.bundle.store_charms() {
+            if let Some(defaults) = defaults {
+                query.base = query.base.or_else(|| defaults.base.clone());
+                query.arch = query.arch.or(defaults.arch);
+            }
+            self.package(&query, &pinned).await?;
         }
         Ok(())
     }
@@ -68,7 +95,7 @@ impl<'a> Gatherer<'a> {
         &mut self,
         query: &StoreQuery,
         pinned: &BTreeMap<ResourceName, u32>,
-    ) -> Result<(Kind, PathBuf), Refusal> {
+    ) -> Result<(Package, PathBuf), Refusal> {
         let located = self.store.locate(query).await?;
         let package = located.package;
         if let Some(reason) = coven_formats::charm::unmet_assumption(&located.metadata) {
@@ -84,14 +111,14 @@ impl<'a> Gatherer<'a> {
             self.fetch(&resource.file()).await?;
             other_resources.insert(name.clone(), resource.record());
         }
-        let (kind, current) = (package.kind, query.revision.is_none());
+        let current = query.revision.is_none();
         let default_track = query.channel.as_ref().is_none_or(|channel| channel.track().is_none());
-        let new = Carried { package, current, default_track, other_resources };
+        let new = Carried { package: package.clone(), current, default_track, other_resources };
         let carried = self.carried.entry(query.name.clone()).or_default();
         if !carried.contains(&new) {
             carried.push(new);
         }
-        Ok((kind, archive))
+        Ok((package, archive))
     }
 
     async fn fetch(&mut self, file: &File) -> Result<PathBuf, Refusal> {

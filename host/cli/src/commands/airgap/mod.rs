@@ -17,7 +17,8 @@ use self::from_store::{Gatherer, Spec};
 use super::plugin::consent::Consent;
 use crate::{
     binaries,
-    error::{Result, cannot},
+    bundle::Given,
+    error::{Error, Result, cannot},
     plugin_file::{PluginFile, signing_key},
     session::ControllerFlag,
     store::StoreFlag,
@@ -52,7 +53,7 @@ impl Airgap {
 /// Pack plugins, agents and charms into one file, under a signed index
 #[derive(Args)]
 #[command(
-    group = ArgGroup::new("content").args(["plugin", "agent", "charm", "store"]).multiple(true).required(true),
+    group = ArgGroup::new("content").args(["plugin", "agent", "charm", "store", "bundle"]).multiple(true).required(true),
     after_help = "Examples:
   coven airgap export site.tar --key release --plugin acme.wasm --charm ./db.charm
   coven airgap export site.tar --key release --store postgresql,channel=14/stable"
@@ -76,6 +77,9 @@ struct Export {
     /// channel, revision, base and arch. May be repeated
     #[arg(long, value_name = "NAME[,KEY=VALUE...]")]
     store: Vec<Spec>,
+    /// A bundle of your own, whose charms and resources on Charmhub to pack. May be repeated
+    #[arg(long, value_name = "PATH")]
+    bundle: Vec<PathBuf>,
     #[command(flatten)]
     charmhub: StoreFlag,
 }
@@ -113,15 +117,24 @@ impl Export {
             let charm = coven_formats::charm::read(&path).map_err(|why| why.at(given.display()))?;
             list(&mut charms, "charm", charm.name, Imported::Local(digest))?;
         }
-        if !self.store.is_empty() {
+        if !self.store.is_empty() || !self.bundle.is_empty() {
             let mut gatherer = Gatherer::new(self.charmhub.open().await?, scratch.path());
             for Spec(query) in &self.store {
                 gatherer.add(query).await?;
+            }
+            for path in &self.bundle {
+                gatherer.add_charms_of(Given::Path(path), None).await?;
             }
             for (name, carried) in gatherer.carried {
                 list(&mut charms, "charm", name, Imported::Store(carried))?;
             }
             files.extend(gatherer.files);
+        } else if self.charmhub.is_given() {
+            let message = "--charmhub-url is for --store and --bundle";
+            return Err(Error::usage(message, "run the command without it"));
+        }
+        if files.is_empty() {
+            return Err(Refusal::invalid("the bundle takes nothing from Charmhub").into());
         }
 
         let index = AirgapIndex { format: AirgapIndex::FORMAT, plugins, agents, charms };
