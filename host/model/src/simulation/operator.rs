@@ -157,13 +157,13 @@ impl World<'_> {
             }
             16 => self.command(RemoveMachines { machines: vec![machine], force }),
             17 => self.command(RetryProvisioning { machines: vec![machine] }),
-            19 if self.rng.bool() => {
+            18 => self.command(Resolve { units, skip: false }),
+            19 => self.refresh(application, force),
+            20 if self.rng.bool() => {
                 let base = format!("ubuntu@{}.04", self.rng.u32(25..40)).parse().unwrap();
                 self.command(PrepareUpgrade { machine, base, force })
             }
-            19 => self.command(CompleteUpgrade { machine }),
-            18 => self.command(Resolve { units, skip: false }),
-            19 => self.refresh(application, force),
+            20 => self.command(CompleteUpgrade { machine }),
             _ => {
                 let set = [("word".into(), self.rng.alphabetic().into())].into();
                 self.command(Configure { application, set, reset: Vec::new() })
