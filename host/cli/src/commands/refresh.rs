@@ -30,6 +30,7 @@ use crate::{
   coven refresh web --path ./mended.charm --force-units"
 )]
 pub struct Refresh {
+    /// The application to refresh
     application: AppName,
     /// A .charm file, or a charm's directory
     #[arg(long, conflicts_with_all = ["switch", "channel", "revision"])]

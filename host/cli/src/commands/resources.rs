@@ -23,6 +23,7 @@ use crate::{
   coven attach-resource web site=./site.tar.gz
   coven attach-resource db plugins=7")]
 pub struct AttachResource {
+    /// The application whose charm declares the resource
     application: AppName,
     /// A resource's file, or its revision in the store
     #[arg(required = true, value_name = "NAME=PATH|REVISION")]
@@ -60,6 +61,7 @@ impl AttachResource {
   coven resources web/0"
 )]
 pub struct Resources {
+    /// An application, or one of its units
     #[arg(value_name = "APPLICATION|UNIT")]
     target: String,
     /// Set what each unit has beside what it should have
