@@ -2,6 +2,7 @@
 //!
 //! Everything here is pure. Time, randomness and what was observed come in as arguments.
 
+pub mod access;
 pub mod address;
 pub mod agent;
 mod base;

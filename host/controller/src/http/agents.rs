@@ -3,15 +3,13 @@
 use std::sync::Arc;
 
 use axum::{
-    Router,
     extract::{FromRequestParts, Path, Request},
     http::{
-        StatusCode,
+        Method, StatusCode,
         header::{CONNECTION, UPGRADE},
         request::Parts,
     },
     response::{IntoResponse, Response},
-    routing::get,
 };
 use coven_api::agent::{CONNECT_PATH, PROTOCOL};
 use coven_model::{
@@ -22,14 +20,16 @@ use hyper_util::rt::TokioIo;
 
 use super::{
     ClientKey, blobs,
-    routes::{Failure, bearer},
+    routes::{Failure, Need, Routes, bearer},
 };
 use crate::{agent_link, controller::Controller, live_model::LiveModel};
 
-pub fn routes() -> Router<Arc<Controller>> {
-    Router::new()
-        .route(CONNECT_PATH, get(connect))
-        .route(&format!("{AGENT_ROUTE}{{arch}}"), get(download_agent))
+pub fn routes(routes: Routes) -> Routes {
+    routes.need(Need::Machine).raw(Method::GET, CONNECT_PATH, connect).raw(
+        Method::GET,
+        &format!("{AGENT_ROUTE}{{arch}}"),
+        download_agent,
+    )
 }
 
 /// A request from a machine: by its agent's key or, until it has one, by its join token.

@@ -1,14 +1,11 @@
 //! Blobs, streamed in by users and out to agents.
 
-use std::sync::Arc;
-
 use axum::{
-    Json, Router,
+    Json,
     body::Body,
     extract::Path,
-    http::{HeaderMap, StatusCode, header::CONTENT_LENGTH},
+    http::{HeaderMap, Method, StatusCode, header::CONTENT_LENGTH},
     response::{IntoResponse, Response},
-    routing::get,
 };
 use coven_api::{MAX_BLOB, relay::ACCEPT_GRANT};
 use coven_model::{Digest, Refusal};
@@ -17,12 +14,14 @@ use tokio_util::io::ReaderStream;
 use super::{
     CHUNK,
     agents::MachineCaller,
-    routes::{Caller, Failure},
+    routes::{Caller, Failure, Need, Routes},
 };
 use crate::{controller::Controller, relays};
 
-pub fn routes() -> Router<Arc<Controller>> {
-    Router::new().route("/v1/blobs/{digest}", get(download).put(upload))
+pub fn routes(routes: Routes) -> Routes {
+    let path = "/v1/blobs/{digest}";
+    let routes = routes.need(Need::Machine).raw(Method::GET, path, download);
+    routes.need(Need::Login).raw(Method::PUT, path, upload)
 }
 
 async fn upload(

@@ -12,7 +12,7 @@ use coven_model::{
 };
 use futures_util::{StreamExt, stream};
 
-use super::routes::{ModelCaller, Routes};
+use super::routes::{ModelCaller, Need, Routes};
 use crate::{blocking, charms};
 
 /// How many charms to fetch at once.
@@ -20,10 +20,12 @@ const FETCHES: usize = 4;
 
 pub fn routes(routes: Routes) -> Routes {
     routes
+        .need(Need::Write)
         .model_call(deploy)
         .model_call(|request, PlanBundle(call): PlanBundle| async move {
             Ok(plan(&request, Arc::new(call)).await?.1)
         })
+        .need(Need::Read)
         .model_call(|request, call: ExportBundle| {
             blocking(move || call.answer(&request.live.state.read()))
         })

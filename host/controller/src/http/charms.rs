@@ -6,11 +6,16 @@ use coven_model::{
     charmhub::{CharmSource, Resolved, StoreBundle, StoreQuery},
 };
 
-use super::routes::{ModelCaller, Routes};
+use super::routes::{ModelCaller, Need, Routes};
 use crate::charms;
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.model_call(deploy).model_call(resolve).model_call(read_bundle).model_call(downloads)
+    routes
+        .need(Need::Write)
+        .model_call(deploy)
+        .model_call(resolve)
+        .model_call(read_bundle)
+        .model_call(downloads)
 }
 
 async fn deploy(request: ModelCaller, deploy: Deploy) -> Result<Deployed, Refusal> {

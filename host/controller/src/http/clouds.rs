@@ -10,19 +10,21 @@ use coven_model::{
     registry::{Layers, Registry},
 };
 
-use super::routes::{Caller, Routes};
+use super::routes::{Caller, Need, Routes};
 use crate::trial::{Objection, Trial};
 
 pub fn routes(routes: Routes) -> Routes {
     routes
+        .need(Need::Login)
         .call(list_types)
         .call(list)
-        .call(add)
         .call(update)
         .call(remove)
-        .call(advertise)
         .call(show_defaults)
         .call(set_defaults)
+        .need(Need::Superuser)
+        .call(add)
+        .call(advertise)
 }
 
 async fn list_types(caller: Caller, _: ListCloudTypes) -> Result<Vec<Manifest>, Refusal> {

@@ -3,10 +3,10 @@
 use coven_api::calls::{ControllerDetails, ListModels, ModelSummary, NewModel, ShowController};
 use coven_model::{Model, Refusal, registry::Registry, state::Machine};
 
-use super::routes::{Caller, Routes};
+use super::routes::{Caller, Need, Routes};
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.call(show).call(list_models).call(add_model)
+    routes.need(Need::Login).call(show).call(list_models).call(add_model)
 }
 
 async fn show(caller: Caller, _: ShowController) -> Result<ControllerDetails, Refusal> {

@@ -9,14 +9,21 @@ use coven_model::{
 };
 use futures_util::future::try_join_all;
 
-use super::routes::{Caller, ModelCaller, Routes};
+use super::routes::{Caller, ModelCaller, Need, Routes};
 use crate::{
     controller::Controller,
     trial::{Objection, Trial},
 };
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.call(list).call(save).call(remove).call(reset_preference).model_call(set)
+    routes
+        .need(Need::Login)
+        .call(list)
+        .call(save)
+        .call(remove)
+        .call(reset_preference)
+        .need(Need::Admin)
+        .model_call(set)
 }
 
 async fn list(caller: Caller, call: ListCredentials) -> Result<Vec<CredentialSummary>, Refusal> {

@@ -3,11 +3,16 @@
 use coven_api::calls::{EnrolMachine, Enrolled, LoginDetails, SetAgent, ShowLogin};
 use coven_model::{Arch, Refusal, Secret};
 
-use super::routes::{Caller, ModelCaller, Routes};
+use super::routes::{Caller, ModelCaller, Need, Routes};
 use crate::random;
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.call(set_agent).model_call(enrol).model_call(show_login)
+    routes
+        .need(Need::Write)
+        .model_call(enrol)
+        .model_call(show_login)
+        .need(Need::Superuser)
+        .call(set_agent)
 }
 
 async fn set_agent(

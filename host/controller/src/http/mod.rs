@@ -20,7 +20,10 @@ mod tls;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
-use axum::{Extension, Router, http::StatusCode, routing::get};
+use axum::{
+    Extension, Router,
+    http::{Method, StatusCode},
+};
 use coven_api::PING_PATH;
 use coven_model::{Digest, Refusal};
 use hyper::server::conn::http1;
@@ -35,7 +38,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 pub use self::routes::ModelCaller;
-use self::routes::{Failure, Routes};
+use self::routes::{Failure, Need, Routes};
 use crate::controller::Controller;
 
 /// How much of a blob is read at a time.
@@ -84,10 +87,11 @@ fn router(controller: Arc<Controller>) -> Router {
         )
     };
     calls
+        .with(agents::routes)
+        .with(blobs::routes)
+        .need(Need::Nothing)
+        .raw(Method::GET, PING_PATH, || async { StatusCode::NO_CONTENT })
         .into_router()
-        .route(PING_PATH, get(|| async { StatusCode::NO_CONTENT }))
-        .merge(agents::routes())
-        .merge(blobs::routes())
         .fallback(unknown)
         .with_state(controller)
 }

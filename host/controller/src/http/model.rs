@@ -5,7 +5,7 @@ use std::time::Duration;
 use coven_api::calls::*;
 use coven_model::{Refusal, Timestamp, firewall, state::Life, status::Inputs};
 
-use super::routes::{ModelCaller, Routes};
+use super::routes::{ModelCaller, Need, Routes};
 use crate::blocking;
 
 /// How long a reader of the log is kept waiting for a line.
@@ -13,17 +13,19 @@ const LOG_WAIT: Duration = Duration::from_secs(10);
 
 pub fn routes(routes: Routes) -> Routes {
     routes
+        .need(Need::Read)
         .model_call(show_settings)
         .model_call(show_application)
         .model_call(|request, _: ListSubnets| {
             derive(request, |inputs| Ok(coven_model::spaces::subnets(inputs.model)))
         })
         .model_call(show_removal)
-        .model_call(read_log)
         .model_call(|request, call: ShowUnits| derive(request, move |at| call.answer(at.model)))
         .model_call(|request, call: ShowStatus| derive(request, |inputs| call.answer(inputs)))
         .model_call(|request, call: Why| derive(request, |inputs| call.answer(inputs)))
         .model_call(|request, call: StatusLog| derive(request, |inputs| call.answer(inputs)))
+        .need(Need::Write)
+        .model_call(read_log)
         .command::<Configure>()
         .command::<TrustApplication>()
         .command::<Expose>()
@@ -45,6 +47,7 @@ pub fn routes(routes: Routes) -> Routes {
         .command::<RetryProvisioning>()
         .command::<ConfigureModel>()
         .command::<SetConstraints>()
+        .need(Need::Admin)
         .command::<AddSshKeys>()
         .command::<RemoveSshKeys>()
         .command::<DestroyModel>()

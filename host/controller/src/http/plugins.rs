@@ -10,12 +10,14 @@ use coven_model::{
 };
 use coven_sandbox::trust::{self, PLUGIN_NAMESPACE, PublicKey};
 
-use super::routes::{Caller, Routes};
+use super::routes::{Caller, Need, Routes};
 use crate::{blocking, controller::Controller, upgrade};
 
 pub fn routes(routes: Routes) -> Routes {
     routes
+        .need(Need::Login)
         .call(list)
+        .need(Need::Superuser)
         .call(add)
         .call(roll_back)
         .call(remove)

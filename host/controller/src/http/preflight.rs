@@ -14,7 +14,7 @@ use coven_model::{
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use super::routes::{Caller, Routes};
+use super::routes::{Caller, Need, Routes};
 use crate::{controller::Purpose, trial::Trial};
 
 const QUICK: Duration = Duration::from_secs(2);
@@ -24,7 +24,7 @@ const THOROUGH: Duration = Duration::from_secs(30);
 const PINGS: usize = 5;
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.call(check).call(start_probe).call(show_probe)
+    routes.need(Need::Login).call(check).call(start_probe).call(show_probe)
 }
 
 async fn check(caller: Caller, call: ShowPreflight) -> Result<Preflight, Refusal> {

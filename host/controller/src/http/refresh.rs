@@ -9,11 +9,16 @@ use coven_model::{
     resource::{Resources, Wanted},
 };
 
-use super::routes::{ModelCaller, Routes};
+use super::routes::{ModelCaller, Need, Routes};
 use crate::charms;
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.model_call(refresh).model_call(attach).model_call(list)
+    routes
+        .need(Need::Read)
+        .model_call(list)
+        .need(Need::Write)
+        .model_call(refresh)
+        .model_call(attach)
 }
 
 async fn refresh(request: ModelCaller, call: Refresh) -> Result<Refreshed, Refusal> {

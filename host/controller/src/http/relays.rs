@@ -8,7 +8,7 @@ use coven_model::{
     state::{Life, Origin},
 };
 
-use super::routes::{Caller, Routes};
+use super::routes::{Caller, Need, Routes};
 use crate::{
     controller::{Controller, Purpose},
     live_model::LiveModel,
@@ -16,7 +16,14 @@ use crate::{
 };
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.call(add).call(locate).call(list).call(list_stranded).call(remove)
+    routes
+        .need(Need::Login)
+        .call(list)
+        .need(Need::Superuser)
+        .call(add)
+        .call(locate)
+        .call(list_stranded)
+        .call(remove)
 }
 
 async fn add(caller: Caller, AddRelay { cloud, port, keys, on }: AddRelay) -> Result<(), Refusal> {

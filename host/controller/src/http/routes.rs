@@ -5,16 +5,17 @@ use std::{fmt::Display, sync::Arc};
 use axum::{
     Json, Router,
     body::{Body, Bytes},
-    extract::{FromRequestParts, Path},
+    extract::{FromRequestParts, Path, State},
     http::{
-        HeaderMap, StatusCode,
+        HeaderMap, Method, StatusCode,
         header::{AUTHORIZATION, CONTENT_TYPE},
         request::Parts,
     },
     response::{IntoResponse, Response},
-    routing::post,
+    routing::{MethodFilter, MethodRouter, on, post},
 };
 use coven_api::{Call, MAX_REQUEST, ModelCall, REQUEST_ID};
+pub use coven_model::access::Need;
 use coven_model::{
     CloudName, Refusal, RefusalKind, RequestId, Secret, UserName,
     commands::{Command, Context},
@@ -55,6 +56,13 @@ pub fn bearer(headers: &HeaderMap) -> Result<Secret, Refusal> {
     token.map(Secret::new).ok_or_else(|| {
         Refusal::new(RefusalKind::Unauthenticated, "the request has no bearer token")
     })
+}
+
+fn request_id(headers: &HeaderMap) -> Result<RequestId, Refusal> {
+    match headers.get(REQUEST_ID) {
+        Some(id) => id.to_str().unwrap_or_default().parse().map_err(|e: Refusal| e.at(REQUEST_ID)),
+        None => Ok(RequestId(uuid::Uuid::new_v4())),
+    }
 }
 
 /// A request from a known user.
@@ -101,12 +109,7 @@ impl FromRequestParts<Arc<Controller>> for Caller {
             Refusal::new(RefusalKind::Unauthenticated, "the controller does not know this token")
                 .hint("the client's files may belong to an earlier controller at this address")
         })?;
-        let id = match parts.headers.get(REQUEST_ID) {
-            Some(id) => {
-                id.to_str().unwrap_or_default().parse().map_err(|e: Refusal| e.at(REQUEST_ID))?
-            }
-            None => RequestId(uuid::Uuid::new_v4()),
-        };
+        let id = request_id(&parts.headers)?;
         Ok(Self { controller: controller.clone(), user, id })
     }
 }
@@ -171,16 +174,63 @@ async fn finish(work: Work) -> Result<Response, Failure> {
     Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
 }
 
+/// A request from someone who is not known to be a user.
+pub struct Stranger {
+    pub controller: Arc<Controller>,
+    pub id: RequestId,
+}
+
 #[derive(Default)]
-pub struct Routes(Router<Arc<Controller>>);
+pub struct Routes {
+    router: Router<Arc<Controller>>,
+    need: Need,
+}
 
 impl Routes {
     pub fn with(self, add: fn(Self) -> Self) -> Self {
-        add(self)
+        add(self.need(Need::Superuser)).need(Need::Superuser)
+    }
+
+    /// Sets what the routes that follow ask of their callers. Until then, it is to be a superuser.
+    pub fn need(self, need: Need) -> Self {
+        Self { need, ..self }
+    }
+
+    fn add(self, path: &str, route: MethodRouter<Arc<Controller>>) -> Self {
+        let route = route.route_layer(axum::Extension(self.need));
+        Self { router: self.router.route(path, route), ..self }
+    }
+
+    /// A route that is not JSON in and JSON out.
+    pub fn raw<H, T>(self, method: Method, path: &str, handler: H) -> Self
+    where
+        H: axum::handler::Handler<T, Arc<Controller>>,
+        T: 'static,
+    {
+        self.add(path, on(MethodFilter::try_from(method).unwrap_or(MethodFilter::POST), handler))
+    }
+
+    /// A call that needs no user's token, since its handler checks some other proof.
+    pub fn open_call<C: Call, F>(self, handler: fn(Stranger, C) -> F) -> Self
+    where
+        F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
+    {
+        self.open_route(&C::path(), erase(handler))
+    }
+
+    fn open_route(self, path: &str, handler: Handler<Stranger>) -> Self {
+        let route = move |State(controller): State<Arc<Controller>>,
+                          headers: HeaderMap,
+                          body: Body| async move {
+            let stranger = Stranger { controller, id: request_id(&headers)? };
+            finish(handler(stranger, &read(body).await?)?).await
+        };
+        let need = self.need;
+        self.need(Need::Nothing).add(path, post(route)).need(need)
     }
 
     pub fn into_router(self) -> Router<Arc<Controller>> {
-        self.0
+        self.router
     }
 
     pub fn call<C: Call, F>(self, handler: fn(Caller, C) -> F) -> Self
@@ -194,7 +244,7 @@ impl Routes {
         let route = move |caller: Caller, body: Body| async move {
             finish(handler(caller, &read(body).await?)?).await
         };
-        Self(self.0.route(path, post(route)))
+        self.add(path, post(route))
     }
 
     pub fn model_call<C: ModelCall, F>(self, handler: fn(ModelCaller, C) -> F) -> Self
@@ -209,7 +259,7 @@ impl Routes {
             let live = caller.controller.model(model.parse()?)?;
             finish(handler(ModelCaller { caller, live }, &read(body).await?)?).await
         };
-        Self(self.0.route(&format!("/v1/models/{{model}}/{name}"), post(route)))
+        self.add(&format!("/v1/models/{{model}}/{name}"), post(route))
     }
 
     /// A call that is nothing but a command of the model's.

@@ -6,19 +6,22 @@ use coven_model::{
     secrets::{Content, Metadata, SecretUri},
 };
 
-use super::routes::{ModelCaller, Routes};
+use super::routes::{ModelCaller, Need, Routes};
 use crate::random;
 
 pub fn routes(routes: Routes) -> Routes {
     routes
+        .need(Need::Read)
         .model_call(list)
         .model_call(show)
-        .model_call(reveal)
+        .need(Need::Write)
         .model_call(add)
         .command::<UpdateSecret>()
         .command::<RemoveSecret>()
         .command::<GrantSecret>()
         .command::<RevokeSecret>()
+        .need(Need::Admin)
+        .model_call(reveal)
 }
 
 fn details(model: &Model, uri: SecretUri, metadata: &Metadata) -> SecretDetails {

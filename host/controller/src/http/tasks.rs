@@ -10,7 +10,7 @@ use coven_model::{
     tasks::{ActionSpec, Operation, OperationReport, TaskReport},
 };
 
-use super::routes::{ModelCaller, Routes};
+use super::routes::{ModelCaller, Need, Routes};
 use crate::blocking;
 
 /// How long a client is kept waiting for news.
@@ -18,7 +18,9 @@ const WAIT: Duration = Duration::from_secs(5);
 
 pub fn routes(routes: Routes) -> Routes {
     routes
+        .need(Need::Read)
         .model_call(list_actions)
+        .need(Need::Write)
         .model_call(list_operations)
         .model_call(show_operation)
         .model_call(show_task)

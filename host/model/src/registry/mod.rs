@@ -5,6 +5,7 @@ mod charms;
 mod clouds;
 mod credentials;
 mod defaults;
+mod grants;
 mod models;
 mod plugins;
 mod relays;

@@ -1,11 +1,14 @@
 //! Which models there are, and what each of them uses.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::{CredentialId, Registry};
 use crate::{
     CloudName, CredentialName, MachineId, Model, ModelName, ModelUuid, Refusal, Secret, Timestamp,
     UserName,
+    access::ModelAccess,
     boot::{Enrolment, FirstBoot, Site},
     cloud::Credential,
     config::Settings,
@@ -24,6 +27,8 @@ pub struct Claim {
     pub region: Option<String>,
     /// None for a cloud that asks for none.
     pub credential: Option<CredentialId>,
+    /// Who has access, besides its owner and the superusers.
+    pub grants: BTreeMap<UserName, ModelAccess>,
 }
 
 /// A request for a model.
@@ -74,6 +79,7 @@ impl Registry {
             cloud: name.clone(),
             region: region.map(|region| region.name.clone()),
             credential: self.choose_credential(name, owner, new.credential.as_ref())?,
+            grants: BTreeMap::new(),
         })
     }
 
