@@ -59,7 +59,7 @@ pub use ids::{
 pub use jiff::{SignedDuration, Timestamp};
 pub use machine_id::{ContainerType, MachineId};
 pub use records::Revision;
-pub use refusal::{Refusal, RefusalKind};
+pub use refusal::{Refusal, RefusalKind, Whereabouts};
 pub use state::Model;
 
 /// The version of Juju whose behaviour coven gives to charms and scripts.

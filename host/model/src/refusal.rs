@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{ControllerName, ControllerUuid};
+
 /// The class of a refusal, for programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -29,11 +31,26 @@ pub struct Refusal {
     /// What to do next.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hint: Option<String>,
+    /// The controller to ask instead, about a model that has moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved: Option<Box<Whereabouts>>,
+}
+
+/// Where another controller is, and how to recognise it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Whereabouts {
+    pub name: ControllerName,
+    pub uuid: ControllerUuid,
+    /// Each is `host:port`.
+    pub addresses: Vec<String>,
+    /// In PEM.
+    pub ca_certificate: String,
 }
 
 impl Refusal {
     pub fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None }
+        Self { kind, message: message.into(), hint: None, moved: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {

@@ -67,6 +67,6 @@ impl From<Error> for Refusal {
             Error::TooLarge(_) => (Invalid, None),
             Error::WrongDigest { .. } | Error::Interrupted(_) => (Invalid, Some("send it again")),
         };
-        Self { kind, message: error.to_string(), hint: hint.map(Into::into) }
+        Self { hint: hint.map(Into::into), ..Self::new(kind, error.to_string()) }
     }
 }
