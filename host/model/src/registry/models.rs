@@ -28,6 +28,7 @@ pub struct Claim {
     /// None for a cloud that asks for none.
     pub credential: Option<CredentialId>,
     /// Who has access, besides its owner and the superusers.
+    #[serde(default)]
     pub grants: BTreeMap<UserName, ModelAccess>,
 }
 
