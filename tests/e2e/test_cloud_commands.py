@@ -69,8 +69,12 @@ def test_a_cloud_goes_from_the_client_to_a_controller_with_its_credential(maas, 
     assert "copy it over" in coven.fails("show-cloud", "lab").stderr
     assert "not found" in coven.fails("add-cloud", "lab", "--credential", "c").stderr
 
+    assert list(coven.json("credentials", "lab")["client-credentials"]) == ["lab"]
+
     coven.run("add-cloud", "lab", "--credential", "b")
     both = coven.json("credentials", "--client", "-c", "dev")
+    assert coven.json("credentials") == both
+    assert list(coven.json("credentials", "-c", "dev")) == ["controller-credentials"]
     assert list(both["controller-credentials"]["lab"]["cloud-credentials"]) == ["b"]
     assert list(both["client-credentials"]["lab"]["cloud-credentials"]) == ["a", "b"]
     removed = coven.run("remove-cloud", "lab", "--client", "-c", "dev").stderr

@@ -23,7 +23,7 @@ def test_only_a_trusted_application_gets_the_credential(model, tmp_path, charm):
     app.begin("app/0", ":")
     model.wait()
     for change, hooks, trusted in [
-        (("trust", "app"), [], True),
+        (("trust", "app", "--scope", "cluster"), [], True),
         (("trust", "app", "--remove"), ["config-changed"], False),
         (("config", "app", "trust=true"), ["config-changed"], True),
         (("config", "app", "--reset", "trust"), ["config-changed"], False),

@@ -51,6 +51,11 @@ impl Target {
         Ok(Place::Controller(Box::new(Controller::open(self.controller.as_ref())?)))
     }
 
+    /// Whether no flag says where to act.
+    pub fn is_unspoken(&self) -> bool {
+        !self.local && self.controller.is_none()
+    }
+
     /// A controller comes first, as it is the likelier to refuse.
     pub fn places(&self) -> Result<Vec<Place>> {
         let also = (self.local && self.controller.is_some()).then_some(Place::Client);

@@ -46,6 +46,8 @@ impl From<CredentialSummary> for Described {
 }
 
 /// List your credentials
+///
+/// With neither --controller nor --local, it lists the current controller's, and any on this client.
 #[derive(Args)]
 #[command(
     visible_alias = "list-credentials",
@@ -72,9 +74,15 @@ impl Credentials {
         }
         let wanted = ListCredentials { cloud: self.cloud, name: None, secrets: self.show_secrets };
         let (mut document, mut tables) = (BTreeMap::new(), Vec::new());
-        for place in self.target.places()? {
+        let mut places = self.target.places()?;
+        let with_client = self.target.is_unspoken()
+            && !self.target.falls_back()?
+            && !Place::Client.credentials(&wanted).await?.is_empty();
+        places.extend(with_client.then_some(Place::Client));
+        for place in places {
             let found = place.credentials(&wanted).await?;
-            if let Some(cloud) = wanted.cloud.as_ref().filter(|_| found.is_empty()) {
+            if let Some(cloud) = wanted.cloud.as_ref().filter(|_| found.is_empty() && !with_client)
+            {
                 place.cloud(cloud).await?;
             }
             tables.push(table(&place, &found));

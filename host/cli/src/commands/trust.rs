@@ -13,6 +13,9 @@ pub struct Trust {
     /// Take the trust away again
     #[arg(long)]
     remove: bool,
+    /// Juju needs this on Kubernetes. Trust always covers the whole cloud
+    #[arg(long, hide = true, value_parser = ["cluster"])]
+    scope: Option<String>,
     #[command(flatten)]
     model: ModelFlag,
 }
