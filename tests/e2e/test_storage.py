@@ -95,6 +95,8 @@ def test_removals_delete_only_what_coven_made(model, tmp_path, charm):
 
     eventually(lambda: stages(model)["blocked/0"] == "error", "the file to be in the way")
     assert "cannot make /srv/blocked: File exists" in model.run("storage").stdout
+    assert "cannot make /srv/blocked: File exists" in model.run("why").stdout
+    assert [problem["code"] for problem in model.json("status")["problems"]] == ["unit-stalled"]
     assert "install" not in app.charm.hooks("app/0")
     (root / "srv/blocked").unlink()
     model.wait()

@@ -59,6 +59,7 @@ pub fn findings(inputs: &Inputs) -> Vec<Finding> {
         }
     }
     found.extend(inputs.blocked_removals(&stuck));
+    found.extend(inputs.failed_storage(&found));
     // The machines that wait for a deletion have said why.
     let said = found.iter().any(|each| each.cause == Cause::RemovalBlocked(Removal::Instance));
     let tasks =
@@ -316,6 +317,22 @@ impl Inputs<'_> {
             Finding::new(None, Cause::UnknownInstances, listing.at)
                 .seen([format!("The cloud lists {}.", words::some(&unknown))])
         })
+    }
+
+    /// Leaves out the storage of a unit that has been found stalled, whose agent says why.
+    fn failed_storage(&self, found: &[Finding]) -> Vec<Finding> {
+        let stalled = found.iter().filter(|each| each.cause == Cause::UnitStalled);
+        let stalled: BTreeSet<_> = stalled.filter_map(|each| each.entity.as_ref()).collect();
+        let mut failed = Vec::new();
+        for (id, storage) in self.model.storage_status() {
+            let (entity, status) = (storage.unit.map(Entity::Unit), storage.status);
+            let is_explained = entity.as_ref().is_some_and(|unit| stalled.contains(unit));
+            if status.current == crate::storage::Stage::Error && !is_explained {
+                let said = sentence(format_args!("Storage {id}: {}", status.message));
+                failed.push(Finding::new(entity, Cause::StorageFailed, status.since).seen([said]));
+            }
+        }
+        failed
     }
 
     fn unit_finding(&self, name: &UnitName, unit: &Unit) -> Option<Finding> {

@@ -184,6 +184,7 @@ impl Group<'_> {
             Cause::HookFailed { hook, .. } => format!("the {hook} hook failed."),
             Cause::HookSlow { hook, .. } => format!("the {hook} hook has been running for {age}."),
             Cause::UnitStalled => format!("{agent_has} been unable to go on for {age}."),
+            Cause::StorageFailed => "a directory for storage cannot be made or deleted.".into(),
             Cause::RemovalBlocked(Removal::Unit) => {
                 format!(
                     "cannot be removed until {} last hooks have run.",
@@ -298,6 +299,9 @@ impl Group<'_> {
                 "read `coven debug-log --replay --include {first}`, or raise `hook-timeout`."
             ),
             Cause::UnitStalled => "mend that on the machine. The agent keeps trying.".into(),
+            Cause::StorageFailed => "mend that on the machine, or give up with \
+                 `coven remove-storage --force --no-destroy ID`. The agent keeps trying."
+                .into(),
             Cause::RemovalBlocked(Removal::Unit) => {
                 format!("mend that, or skip the hooks with `coven remove-unit --force {all}`.")
             }

@@ -64,6 +64,7 @@ pub enum Cause {
         hook: String,
     },
     UnitStalled,
+    StorageFailed,
     RemovalBlocked(Removal),
 }
 
@@ -117,7 +118,7 @@ impl Cause {
             Self::UnknownInstances => Code::UnknownInstances,
             Self::HookFailed { .. } => Code::HookFailed,
             Self::HookSlow { .. } => Code::HookSlow,
-            Self::UnitStalled => Code::UnitStalled,
+            Self::UnitStalled | Self::StorageFailed => Code::UnitStalled,
             Self::RemovalBlocked(_) => Code::RemovalBlocked,
         }
     }
@@ -169,6 +170,7 @@ impl Cause {
             Code::UnknownInstances => "unknown instances",
             Code::HookFailed => "a hook failed",
             Code::HookSlow => "a hook is taking very long",
+            Code::UnitStalled if *self == Self::StorageFailed => "its storage fails",
             Code::UnitStalled => "its agent cannot go on",
             Code::RemovalBlocked => "its removal is blocked",
         }
