@@ -103,6 +103,9 @@ def test_every_error_is_reported_at_once_and_nothing_changes(model, charm, tmp_p
         model.fails("deploy", tmp_path / "charms/db", "--dry-run"),
         model.fails("export-bundle"),
     )
+    write(overlay, "applications: {bd: {num_units: 2}}\n")
+    slip = 'applications.bd: "charm" is missing\nhint: did you mean "db"?'
+    assert slip in model.fails("deploy", bundle, "--overlay", overlay).stderr
     status = model.status()
     assert (status["applications"], status["machines"]) == ({}, {})
 

@@ -58,6 +58,7 @@ def test_a_charm_comes_from_its_channel_with_its_resources(shop, charmhub, charm
 
     for name, flags, expected in [
         ("older", ("--base", "ubuntu@20.04"), (2, "latest/stable", "20.04")),
+        ("focal", ("--series", "focal"), (2, "latest/stable", "20.04")),
         ("edge", ("--channel", "14/edge"), (3, "14/edge", "24.04")),
         ("closed", ("--channel", "beta"), (1, "latest/beta", "22.04")),
         ("pinned", ("--revision", 2, "--resource", "data=2"), (2, "latest/stable", "20.04")),
@@ -67,6 +68,8 @@ def test_a_charm_comes_from_its_channel_with_its_resources(shop, charmhub, charm
         assert origin(shop, name) == expected
 
     assert "already up-to-date" in shop.run("refresh", "db").stderr
+    assert "Applied the settings" in shop.run("refresh", "db", "--trust").stderr
+    assert shop.json("config", "db", "trust") is True
     publish(charmhub, db, JAMMY, resources={"data": b"third"})
     shop.run("refresh", "db")
     shop.wait()

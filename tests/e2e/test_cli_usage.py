@@ -40,6 +40,12 @@ def test_what_only_juju_has_is_refused_by_name(coven, snapshot):
     )
 
 
+def test_older_habits_are_pointed_the_right_way(coven):
+    assert "`coven run`" in coven.fails("run-action", "db/0", "backup").stderr
+    assert "`coven exec`" in coven.fails("run", "--unit", "db/0", "uptime").stderr
+    assert 'did you mean "jammy"?' in coven.fails("add-machine", "--series", "jamy").stderr
+
+
 def test_with_no_controller(coven, snapshot):
     snapshot(
         coven.run("controllers"),

@@ -5,13 +5,21 @@ use std::{io::Read, path::Path, time::Duration};
 use clap::Args;
 use coven_formats::{MAX_TEXT_FILE, read_file, settings::Changes};
 use coven_model::{
-    CloudName, Refusal, config::Settings, constraints::Constraints, storage::Fate, text,
+    Base, CloudName, Refusal, config::Settings, constraints::Constraints, storage::Fate, text,
 };
 
 use crate::error::{Error, Result, cannot};
 
 pub fn duration(text: &str) -> Result<Duration, Refusal> {
     text::duration(text).map(|span| span.unsigned_abs())
+}
+
+pub fn series(name: &str) -> Result<Base, Refusal> {
+    Base::from_series(name).ok_or_else(|| {
+        Refusal::invalid(format!("coven does not know the series {name:?}"))
+            .hint("give a base in its place, as in --base ubuntu@24.04")
+            .suggest(name, Base::series_names())
+    })
 }
 
 /// Joins constraints that were given in several arguments.

@@ -50,8 +50,20 @@ const FLAGS: &[(&str, &str)] = &[
     ("spaces", "--short"),
     ("status", "--retry-count --retry-delay"),
     ("storage-pools", "--name --provider"),
-    ("trust", "--scope"),
 ];
+
+/// What Juju 2 called some commands.
+const RENAMED: &[(&str, &str)] = &[
+    ("attach", "attach-resource"),
+    ("cancel-action", "cancel-task"),
+    ("run-action", "run"),
+    ("show-action-output", "show-task"),
+    ("show-action-status", "operations"),
+    ("upgrade-series", "upgrade-machine"),
+];
+
+/// In Juju 2, `run` took these and did what `exec` does.
+const EXEC_FLAGS: &str = "--all --application --app -a --machine --unit -u";
 
 fn lists(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|listed| listed == word)
@@ -79,6 +91,10 @@ pub fn explain(error: clap::Error) -> Error {
         }
         ErrorKind::UnknownArgument => {
             let flag = context(ContextKind::InvalidArg);
+            if command == "run" && lists(EXEC_FLAGS, flag) {
+                let message = format!("`coven run` runs an action, and takes no {flag}");
+                return Error::usage(message, "for a shell command, use `coven exec`");
+            }
             let known = |(name, flags): &(&str, &str)| *name == command && lists(flags, flag);
             if lists(GLOBAL_FLAGS, flag) || FLAGS.iter().any(known) {
                 let refusal = Refusal::unsupported(format!("coven does not support {flag} yet"));
@@ -98,6 +114,10 @@ fn unknown_command(name: &str) -> Error {
     let hint = "`coven help` lists the commands";
     if lists(COMMANDS, name.trim_start_matches("list-")) {
         return Refusal::unsupported(format!("coven does not have {name:?} yet")).hint(hint).into();
+    }
+    if let Some((_, new)) = RENAMED.iter().find(|(old, _)| *old == name) {
+        let hint = format!("as in Juju 3, it is `coven {new}`");
+        return Error::usage(format!("unknown command {name:?}"), hint);
     }
     let cli = crate::Cli::command();
     let shown = cli.get_subcommands().filter(|command| !command.is_hide_set());

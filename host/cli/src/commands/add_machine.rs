@@ -27,6 +27,9 @@ pub struct AddMachine {
     /// The operating system, such as ubuntu@24.04
     #[arg(long)]
     base: Option<Base>,
+    /// The older way to give a base: by Ubuntu's name for it, such as noble
+    #[arg(long, hide = true, conflicts_with = "base", value_parser = arguments::series)]
+    series: Option<Base>,
     /// What they must offer, such as "mem=4G cores=2"
     #[arg(long)]
     constraints: Vec<String>,
@@ -40,7 +43,8 @@ pub struct AddMachine {
 impl AddMachine {
     pub async fn run(self) -> Result {
         if let Some(host) = self.placement.as_ref().and_then(|text| text.strip_prefix("ssh:")) {
-            if self.count != 1 || self.base.is_some() || !self.constraints.is_empty() {
+            let has_base = self.base.is_some() || self.series.is_some();
+            if self.count != 1 || has_base || !self.constraints.is_empty() {
                 let message = "-n, --base and --constraints do not apply to a host that exists";
                 return Err(Error::usage(message, "run the command without them"));
             }
@@ -57,7 +61,7 @@ impl AddMachine {
         }
         let request = AddMachines {
             count: self.count,
-            base: self.base,
+            base: self.base.or(self.series),
             constraints: arguments::constraints(&self.constraints)?,
             placement: self.placement.map(|text| text.parse()).transpose().map_err(Error::Usage)?,
         };

@@ -39,6 +39,9 @@ pub struct Deploy {
     /// The operating system, such as ubuntu@24.04
     #[arg(long)]
     base: Option<Base>,
+    /// The older way to give a base: by Ubuntu's name for it, such as noble
+    #[arg(long, hide = true, conflicts_with = "base", value_parser = arguments::series)]
+    series: Option<Base>,
     /// The channel on Charmhub to deploy from and to follow, as [TRACK/]RISK[/BRANCH]
     /// [default: stable]
     #[arg(long)]
@@ -113,7 +116,7 @@ impl Deploy {
         let request = calls::Deploy {
             charm,
             application: Some(name),
-            base: self.base,
+            base: self.base.or(self.series),
             config,
             constraints,
             resources: resources::upload(&model.controller, sources).await?,
@@ -146,6 +149,7 @@ impl Deploy {
             ("--num-units", self.num_units.is_some()),
             ("--to", !self.to.is_empty()),
             ("--base", self.base.is_some()),
+            ("--series", self.series.is_some()),
             ("--resource", !self.resource.is_empty()),
             ("--config", !self.config.is_empty()),
             ("--constraints", !self.constraints.is_empty()),

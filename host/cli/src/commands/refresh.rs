@@ -112,12 +112,15 @@ impl Refresh {
             force_base: self.force_base,
             force_units: self.force_units,
         };
-        report(&request.application, charms::fetching(&model, &request).await?);
+        report(&request, charms::fetching(&model, &request).await?);
         Ok(())
     }
 }
 
-fn report(application: &AppName, refreshed: calls::Refreshed) {
+fn report(request: &calls::Refresh, refreshed: calls::Refreshed) {
+    let calls::Refresh { application, config, storage, trust, base, .. } = request;
+    let has_settings =
+        !config.is_empty() || !storage.is_empty() || trust.is_some() || base.is_some();
     let calls::Refreshed { charm, channel, upgrades, dropped_options, waiting } = refreshed;
     let (name, revision) = (&charm.name, charm.revision);
     let what = match channel {
@@ -126,6 +129,9 @@ fn report(application: &AppName, refreshed: calls::Refreshed) {
     };
     ui::note(match upgrades {
         true => format!("Refreshed \"{application}\" to {what}"),
+        false if has_settings => {
+            format!("Applied the settings to \"{application}\", which already has {what}")
+        }
         false => format!("\"{application}\" is already up-to-date with {what}"),
     });
     if !dropped_options.is_empty() {

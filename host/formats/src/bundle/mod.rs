@@ -74,10 +74,15 @@ impl Reading {
             faults.add(place, refusal.hint("split it into several"));
             *bundle = Bundle { incomplete: true, ..Bundle::default() };
         }
-        for app in bundle.applications.values().filter(|app| app.charm.is_none() && !app.incomplete)
-        {
+        let bare =
+            bundle.applications.iter().filter(|(_, it)| it.charm.is_none() && !it.incomplete);
+        for (name, app) in bare {
             let refusal = Refusal::invalid("\"charm\" is missing");
-            faults.add(&app.place, refusal.hint("give a name on Charmhub, or a path such as ./db"));
+            let refusal = refusal.hint("give a name on Charmhub, or a path such as ./db");
+            // An overlay that misspells an application makes a new one.
+            let whole = bundle.applications.iter().filter(|(_, other)| other.charm.is_some());
+            let names = whole.map(|(other, _)| other.as_str());
+            faults.add(&app.place, refusal.suggest(name.as_str(), names));
         }
     }
 }
