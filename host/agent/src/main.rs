@@ -3,6 +3,7 @@
 mod charm;
 mod containers;
 mod disk;
+mod errands;
 mod facts;
 mod guest;
 mod hook;

@@ -5,12 +5,12 @@
 //! The first certificate to come with the machine's join token becomes the machine's; after that,
 //! only the certificate counts. Then each side sends frames: a 32-bit big-endian length, and JSON.
 
-use std::sync::Arc;
+use std::{net::SocketAddr, sync::Arc};
 
 use coven_model::{
     Refusal, Secret,
     agent::{Answer, MachineView, Request, Surroundings},
-    log,
+    log, reach,
     state::Facts,
 };
 use serde::{Deserialize, Serialize};
@@ -43,10 +43,10 @@ pub enum FromAgent {
     Log(Vec<log::Line>),
     /// Sent every sixth of the lease. After half a lease of silence, either side hangs up.
     Ping(u64),
-    /// Answers [`ToAgent::Carry`], or says why there was no reply.
-    Carried {
+    /// Answers [`ToAgent::Errand`], or says why nothing came of it.
+    Ran {
         id: u64,
-        result: Result<CarriedReply, String>,
+        result: Result<Outcome, String>,
     },
     /// Answers [`ToAgent::Echo`].
     Echo,
@@ -67,14 +67,33 @@ pub enum ToAgent {
         id: u64,
         result: Result<Answer, Refusal>,
     },
-    /// For the agent to put to its machine's LXD. Several may be outstanding.
-    Carry {
+    /// Several may be outstanding.
+    Errand {
         id: u64,
-        request: CarriedRequest,
+        errand: Errand,
     },
     Pong(u64),
     /// Times the round trip. One is outstanding at a time.
     Echo,
+}
+
+/// Something for an agent to do at once. It is not sent again on another connection.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Errand {
+    /// Put this to the machine's LXD.
+    Carry(CarriedRequest),
+    /// Try a TCP connection to each of these.
+    Knock { at: Vec<SocketAddr>, patience: reach::Patience },
+}
+
+/// What came of an [`Errand`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome {
+    Carried(CarriedReply),
+    /// For each address in turn, how it went or why it was not tried.
+    Knocked(Vec<Result<reach::Outcome, String>>),
 }
 
 /// An HTTP request whose body, if it has one, is JSON. It names no destination: an agent has one.

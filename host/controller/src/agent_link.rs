@@ -20,7 +20,7 @@ use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::{cloud_work::Errands, controller::Controller, elections, live_model::LiveModel};
+use crate::{controller::Controller, elections, errands::Round, live_model::LiveModel};
 
 type Io = TokioIo<Upgraded>;
 
@@ -44,7 +44,7 @@ struct Link {
     shown: Option<(Arc<MachineView>, Surroundings)>,
     serial: u64,
     echoes: Echoes,
-    errands: Errands,
+    errands: Round,
     pending: FuturesOrdered<BoxFuture<'static, (u64, Result<Answer, Refusal>)>>,
 }
 
@@ -72,7 +72,7 @@ pub async fn run(
     if let Err(refusal) = joined.await {
         return live.log.note(Level::Warning, MODULE, format!("refused an agent: {refusal}"));
     }
-    let errands = live.carriers.attach(machine);
+    let errands = live.errands.attach(machine);
     let replaced = arrive(&live, machine, &via);
     let pending = FuturesOrdered::new();
     let mut link = Link {
@@ -112,7 +112,7 @@ impl Link {
             return;
         }
         links.remove(&self.machine);
-        self.live.carriers.detach(self.machine, &self.errands);
+        self.live.errands.detach(self.machine, &self.errands);
         let model = self.live.state.read();
         let life = model.machines.get(&self.machine).map(|machine| machine.life);
         self.live.observed.send_modify(|observed| match observed.agents.get_mut(&self.machine) {
@@ -221,7 +221,7 @@ impl Link {
             FromAgent::Idle { .. } => {}
             FromAgent::Echo if self.echoes.sent.is_some() => self.echo().await?,
             FromAgent::Echo => return Err("it sent an echo unasked".into()),
-            FromAgent::Carried { id, result } => self.errands.answer(id, result),
+            FromAgent::Ran { id, result } => self.errands.answer(id, result),
             FromAgent::Log(lines) => self.log(lines),
             FromAgent::Ping(number) => self.send(ToAgent::Pong(number)).await?,
         }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{cloud_work::Carriers, model_log::ModelLog, owner::Owner};
+use crate::{errands::Errands, model_log::ModelLog, owner::Owner};
 
 pub struct LiveModel {
     pub uuid: ModelUuid,
@@ -19,7 +19,7 @@ pub struct LiveModel {
     pub applied_groups: Mutex<firewall::Groups>,
     /// For each machine, what ends its agent's present connection.
     pub links: Mutex<BTreeMap<MachineId, CancellationToken>>,
-    pub carriers: Carriers,
+    pub errands: Errands,
     pub log: Arc<ModelLog>,
     ended: CancellationToken,
 }
@@ -35,7 +35,7 @@ impl LiveModel {
             observed: watch::Sender::new(Observed::new(Timestamp::now())),
             applied_groups: Mutex::default(),
             links: Mutex::default(),
-            carriers: Carriers::default(),
+            errands: Errands::default(),
             ended: CancellationToken::new(),
         }
     }

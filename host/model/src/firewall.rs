@@ -11,6 +11,7 @@ use crate::{
     AppName, EndpointName, InstanceId, Model,
     ports::PortRange,
     provider::{MODEL_GROUP, Rule},
+    reach::Admitted,
     state::{Exposure, Origin},
 };
 
@@ -47,9 +48,14 @@ pub fn wanted(model: &Model) -> Groups {
         let rules = base_rules(model.own_ports.keys().map(|port| PortRange::tcp(*port)));
         groups.insert(MODEL_GROUP.into(), Group { instances: Vec::new(), rules });
     }
-    for (name, app) in model.applications.iter().filter(|(_, app)| app.exposure.is_exposed()) {
-        let group =
-            exposed(model, name, &app.exposure.spelled_out(|| crate::spaces::subnets(model)));
+    let mut admitted = model.admitted();
+    for (name, app) in model.applications.iter() {
+        let admitted = admitted.remove(name).unwrap_or_default();
+        if admitted.is_empty() && !app.exposure.is_exposed() {
+            continue;
+        }
+        let exposure = app.exposure.spelled_out(|| crate::spaces::subnets(model));
+        let group = opened(model, name, &exposure, &admitted);
         if !group.rules.is_empty() {
             groups.insert(format!("app-{name}"), group);
         }
@@ -64,7 +70,7 @@ pub fn outstanding(model: &Model, applied: &Groups) -> Groups {
     groups
 }
 
-fn exposed(model: &Model, app: &AppName, exposure: &Exposure) -> Group {
+fn opened(model: &Model, app: &AppName, exposure: &Exposure, admitted: &Admitted) -> Group {
     let mut instances = BTreeSet::new();
     let mut rules = BTreeMap::<PortRange, BTreeSet<IpNet>>::new();
     for (_, unit) in model.units_of(app) {
@@ -73,7 +79,10 @@ fn exposed(model: &Model, app: &AppName, exposure: &Exposure) -> Group {
             continue;
         };
         for (ports, endpoints) in &unit.ports {
-            let sources = sources(exposure, endpoints);
+            let mut sources = sources(exposure, endpoints);
+            let related =
+                admitted.iter().filter(|(e, _)| endpoints.is_empty() || endpoints.contains(*e));
+            sources.extend(related.flat_map(|(_, networks)| networks));
             if !sources.is_empty() {
                 instances.insert(instance.id.clone());
                 rules.entry(*ports).or_default().extend(sources);

@@ -30,6 +30,7 @@ pub mod preflight;
 pub mod provider;
 pub mod provision;
 pub mod proxy;
+pub mod reach;
 pub mod receipts;
 pub mod records;
 mod refusal;

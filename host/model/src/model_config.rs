@@ -10,6 +10,7 @@ use crate::{
     containers::Networking,
     log::Levels,
     proxy::{self, Proxies, ProxySet},
+    reach::{self, Networks},
     text,
 };
 
@@ -27,6 +28,7 @@ enum Kind {
     Base,
     Levels,
     Networking,
+    Networks,
     Url,
     Proxy,
     Hosts,
@@ -68,6 +70,8 @@ keys! {
     CONTAINER_NETWORKING = "container-networking-method", Kind::Networking, "",
         "Whether new hosts bridge their containers (provider) or put them behind NAT (local)";
     DEFAULT_BASE = "default-base", Kind::Base, "", "The base to use where none is given";
+    EGRESS_SUBNETS = "egress-subnets", Kind::Networks, "",
+        "The networks that the model's traffic seems to come from, where NAT hides its machines";
     HOOK_TIMEOUT = "hook-timeout", Kind::Duration(1000), "30m",
         "How long a hook may run before that is a problem; it is never stopped";
     FTP_PROXY = "ftp-proxy", Kind::Proxy, "", "ftp_proxy, for all that a hook runs";
@@ -85,6 +89,8 @@ keys! {
         "How long a leader's agent may be silent before another unit takes over";
     LOGGING = "logging-config", Kind::Levels, "<root>=INFO",
         "The least level to keep in the log, for each module";
+    SAAS_INGRESS_ALLOW = "saas-ingress-allow", Kind::Networks, "0.0.0.0/0,::/0",
+        "The networks that cross-model relations may have the firewall let in";
     SNAP_HTTP_PROXY = "snap-http-proxy", Kind::Proxy, "", "The proxy that snapd uses for HTTP";
     SNAP_HTTPS_PROXY = "snap-https-proxy", Kind::Proxy, "", "The proxy that snapd uses for HTTPS";
     SNAP_PROXY = "snap-store-proxy-url", Kind::Url, "", "The snap store proxy that new machines use";
@@ -106,6 +112,7 @@ impl Key {
                 ["", "provider", "local"].contains(&text),
                 "it must be provider or local: coven has no fan networking".into(),
             ),
+            Kind::Networks => reach::networks(text).map(drop),
             Kind::Levels => text.parse::<Levels>().map(drop),
             Kind::Duration(least) => text::duration(text).and_then(|given| {
                 let least = SignedDuration::from_millis(least);
@@ -281,6 +288,14 @@ impl ModelConfig {
 
     pub fn default_base(&self) -> Option<Base> {
         self.text(&DEFAULT_BASE).parse().ok()
+    }
+
+    pub fn egress_subnets(&self) -> Networks {
+        reach::networks(self.text(&EGRESS_SUBNETS)).unwrap_or_default()
+    }
+
+    pub fn saas_ingress_allow(&self) -> Networks {
+        reach::networks(self.text(&SAAS_INGRESS_ALLOW)).unwrap_or_default()
     }
 
     pub fn log_levels(&self) -> Levels {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible, net::IpAddr, sync::Arc, ti
 
 use anyhow::{Context, Result, bail};
 use coven_api::{
-    agent::{CarriedRequest, FromAgent, ToAgent},
+    agent::{self, FromAgent, ToAgent},
     client::{self, LinkSink, LinkStream},
 };
 use coven_model::{
@@ -21,7 +21,7 @@ use tokio::{
 };
 
 use super::{Errand, Link, Shown, Standing};
-use crate::{containers, facts};
+use crate::{errands, facts};
 
 /// Stands in for the model's lease until the first view.
 const FIRST_LEASE: Duration = Duration::from_secs(60);
@@ -34,8 +34,8 @@ struct Session<'a> {
     /// Asks for a ping now, because the lease has changed.
     ping: Notify,
     echo: Notify,
-    /// Requests for this machine's LXD, on their way from the reader to the writer.
-    errands: mpsc::UnboundedSender<(u64, CarriedRequest)>,
+    /// The controller's errands, on their way from the reader to the writer.
+    errands: mpsc::UnboundedSender<(u64, agent::Errand)>,
 }
 
 struct State {
@@ -112,7 +112,7 @@ impl Session<'_> {
                     // Only new facts have no waiter, and the next `Hello` carries them.
                     None => drop(result.context("it did not take the machine's addresses")?),
                 },
-                ToAgent::Carry { id, request } => drop(self.errands.send((id, request))),
+                ToAgent::Errand { id, errand } => drop(self.errands.send((id, errand))),
                 ToAgent::Echo => self.echo.notify_one(),
                 ToAgent::Pong(sent) => {
                     let sent = Duration::from_millis(sent);
@@ -136,7 +136,7 @@ impl Session<'_> {
         &self,
         mut sink: LinkSink,
         queue: &mut mpsc::UnboundedReceiver<Errand>,
-        mut carry: mpsc::UnboundedReceiver<(u64, CarriedRequest)>,
+        mut carry: mpsc::UnboundedReceiver<(u64, agent::Errand)>,
     ) -> Result<Infallible> {
         // No ping precedes the first view, so that a pong never vouches for a stale one.
         self.ping.notified().await;
@@ -160,11 +160,11 @@ impl Session<'_> {
                         frames.push(FromAgent::Request { id, request });
                     }
                 }
-                Some((id, request)) = carry.recv() => {
+                Some((id, errand)) = carry.recv() => {
                     let layout = self.link.layout.clone();
                     carrying.spawn(async move {
-                        let reply = containers::carry(&layout, request).await;
-                        FromAgent::Carried { id, result: reply.map_err(|why| format!("{why:#}")) }
+                        let reply = errands::run(&layout, errand).await;
+                        FromAgent::Ran { id, result: reply.map_err(|why| format!("{why:#}")) }
                     });
                 }
                 Some(frame) = carrying.join_next() => frames.push(frame?),

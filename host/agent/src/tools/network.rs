@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use coven_model::{EndpointName, ports::PortRange, text::list};
-use ipnet::IpNet;
+use coven_model::{EndpointName, ports::PortRange, reach::Addresses, text::list};
 use serde_json::{Value, json};
 
 use super::{
@@ -84,16 +83,24 @@ impl Context<'_> {
         relation: RelationArg,
         selected: &[Selector],
     ) -> Reply {
-        if relation.is_some() {
-            self.relation(relation)?;
-        }
+        // A relation's hook stands in for `-r`, even if the relation has gone.
+        let relation = match relation {
+            Some(_) => Some(self.relation(relation)?.0),
+            None => self.relation(None).ok().map(|(id, _)| id),
+        };
         if !self.view.bindings.iter().any(|name| name.as_str() == binding) {
             return Err(Error::Failed(format!("no network config found for binding {binding:?}")));
         }
-        let (facts, address) = (&self.shown.facts, self.shown.facts.address);
+        let (facts, stated) = (&self.shown.facts, &self.shown.view.model.egress_subnets);
+        let relation = relation.and_then(|id| self.view.relations.get(&id));
+        let Addresses { bind: address, ingress, egress } = relation
+            .filter(|relation| relation.endpoint.as_str() == binding)
+            .and_then(|relation| relation.addresses.clone())
+            .unwrap_or_else(|| Addresses::at_home(facts.address, stated));
         let part = |selector: &Selector| match selector {
-            Selector::Egress => json!([IpNet::from(address)]),
-            Selector::Bind | Selector::Primary | Selector::Ingress => json!(address),
+            Selector::Egress => json!(egress),
+            Selector::Ingress => json!(ingress),
+            Selector::Bind | Selector::Primary => json!(address),
         };
         let holder = facts.interfaces.iter().find_map(|nic| {
             let net = nic.addresses.iter().find(|net| net.addr() == address)?;
@@ -108,7 +115,7 @@ impl Context<'_> {
                     "addresses": [{"hostname": "", "value": address, "cidr": cidr}],
                 }],
                 "egress-subnets": part(&Selector::Egress),
-                "ingress-addresses": [address],
+                "ingress-addresses": [ingress],
             }),
             [only] => part(only),
             several => several.iter().map(|selector| (selector.flag(), part(selector))).collect(),

@@ -1,6 +1,6 @@
 use clap::Args;
 use coven_api::calls::{self, RemoveApplications, ShowRemoval};
-use coven_model::{AppName, EndpointName, Refusal, spaces::Space, text};
+use coven_model::{AppName, EndpointName, reach::network, spaces::Space, text};
 use ipnet::IpNet;
 
 use crate::{
@@ -74,13 +74,6 @@ pub struct Expose {
     to_spaces: Vec<Space>,
     #[command(flatten)]
     model: ModelFlag,
-}
-
-fn network(text: &str) -> Result<IpNet, Refusal> {
-    text.trim().parse().map_err(|_| {
-        Refusal::invalid(format!("{text:?} is not a network"))
-            .hint("write it like 10.0.0.0/8, or 10.1.2.3/32 for one address")
-    })
 }
 
 impl Expose {

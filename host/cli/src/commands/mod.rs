@@ -16,6 +16,7 @@ mod bootstrap;
 mod bundles;
 mod charmhub;
 mod check_cloud;
+mod check_relation;
 mod clouds;
 mod config;
 mod constraints;
@@ -121,6 +122,7 @@ commands! {
     resources::AttachResource,
     relations::Integrate,
     relations::RemoveRelation,
+    check_relation::CheckRelation,
     show_application::ShowApplication,
     show_unit::ShowUnit,
     units::AddUnit,

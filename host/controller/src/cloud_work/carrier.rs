@@ -1,19 +1,13 @@
 //! Takes a plugin's requests to a host of containers, over that machine's agent's connection.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use coven_api::agent::{CarriedReply, CarriedRequest, ToAgent};
+use coven_api::agent::{CarriedReply, CarriedRequest, Errand, Outcome};
 use coven_model::{
     MachineId, Secret,
     provider::{CloudError, ErrorKind},
-    text,
 };
 use coven_sandbox::{Exchange, Interceptor, Reply, Request, Response};
-use parking_lot::Mutex;
-use tokio::{
-    sync::{mpsc, oneshot},
-    time::timeout,
-};
 
 use crate::live_model::LiveModel;
 
@@ -21,53 +15,6 @@ use crate::live_model::LiveModel;
 pub const ENDPOINT: &str = "http://host.invalid";
 
 const PATIENCE: Duration = Duration::from_secs(60);
-
-type Waiter = oneshot::Sender<Result<CarriedReply, String>>;
-type Errand = (CarriedRequest, Waiter);
-
-/// For each machine, the way to its agent's latest connection.
-#[derive(Default)]
-pub struct Carriers(Mutex<BTreeMap<MachineId, mpsc::UnboundedSender<Errand>>>);
-
-/// One connection's share of the work. Dropping it fails what is outstanding.
-pub struct Errands {
-    way_in: mpsc::UnboundedSender<Errand>,
-    queue: mpsc::UnboundedReceiver<Errand>,
-    awaited: BTreeMap<u64, Waiter>,
-    last_id: u64,
-}
-
-impl Carriers {
-    pub fn attach(&self, machine: MachineId) -> Errands {
-        let (way_in, queue) = mpsc::unbounded_channel();
-        self.0.lock().insert(machine, way_in.clone());
-        Errands { way_in, queue, awaited: BTreeMap::new(), last_id: 0 }
-    }
-
-    /// Unless a later connection has taken its place.
-    pub fn detach(&self, machine: MachineId, errands: &Errands) {
-        let mut all = self.0.lock();
-        if all.get(&machine).is_some_and(|latest| latest.same_channel(&errands.way_in)) {
-            all.remove(&machine);
-        }
-    }
-}
-
-impl Errands {
-    pub async fn next(&mut self) -> Option<ToAgent> {
-        let (request, waiter) = self.queue.recv().await?;
-        self.awaited.retain(|_, waiter| !waiter.is_closed());
-        self.last_id += 1;
-        self.awaited.insert(self.last_id, waiter);
-        Some(ToAgent::Carry { id: self.last_id, request })
-    }
-
-    pub fn answer(&mut self, id: u64, result: Result<CarriedReply, String>) {
-        if let Some(waiter) = self.awaited.remove(&id) {
-            drop(waiter.send(result));
-        }
-    }
-}
 
 pub struct Carrier {
     pub live: Arc<LiveModel>,
@@ -89,17 +36,12 @@ impl Interceptor for Carrier {
 
 impl Carrier {
     async fn carry(&self, request: CarriedRequest) -> Result<Response, CloudError> {
-        let (waiter, answer) = oneshot::channel();
-        let agent = self.live.carriers.0.lock().get(&self.host).cloned();
-        // Without an agent the waiter is dropped, as it is when a connection ends.
-        drop(agent.map(move |agent| agent.send((request, waiter))));
-        let why = match timeout(PATIENCE, answer).await {
-            Ok(Ok(Ok(CarriedReply { status, body }))) => {
+        let why = match self.live.errands.ask(self.host, Errand::Carry(request), PATIENCE).await {
+            Ok(Outcome::Carried(CarriedReply { status, body })) => {
                 return Ok(Response { status, headers: Vec::new(), body: body.expose().into() });
             }
-            Ok(Ok(Err(why))) => text::shorten(&text::printable(&why), 500).into_owned(),
-            Ok(Err(_)) => "its agent is not connected".into(),
-            Err(_) => "timed out".into(),
+            Ok(_) => "its agent answered another question".into(),
+            Err(why) => why,
         };
         let message = format!("no reply from machine {}: {why}", self.host);
         Err(CloudError::new(ErrorKind::Unreachable, message))

@@ -23,7 +23,6 @@ use coven_model::{
     state::Life,
 };
 
-pub use self::carrier::{Carriers, Errands};
 use self::{
     jobs::{Removal, Worker},
     schedule::{Job, Outcome, Schedule},

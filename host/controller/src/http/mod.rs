@@ -11,6 +11,7 @@ mod machines;
 mod model;
 mod plugins;
 mod preflight;
+mod reach;
 mod refresh;
 mod relays;
 mod routes;
@@ -76,6 +77,7 @@ fn router(controller: Arc<Controller>) -> Router {
         .with(preflight::routes);
     let calls = calls.with(charms::routes);
     let calls = calls.with(machines::routes);
+    let calls = calls.with(reach::routes);
     let calls = calls.with(refresh::routes);
     let calls = calls.with(relays::routes);
     let calls = calls.with(secrets::routes);

@@ -2,7 +2,7 @@
 
 use crate::{
     Digest, MachineId, Model, Refusal, RefusalKind, Secret, Timestamp,
-    state::{Edits, Entity, Event, Facts, Joined, Side},
+    state::{Entity, Event, Facts, Joined, Side},
 };
 
 /// The most bytes that a machine's facts may take.
@@ -44,31 +44,11 @@ impl Model {
         if serde_json::to_vec(&facts).map_or(true, |bytes| bytes.len() > MAX_FACTS) {
             return Err(Refusal::invalid("the machine's facts are over 256 KiB"));
         }
-        let machine = self.machine_mut(id)?;
-        let Some(agent) = &mut machine.agent else { return Ok(()) };
-        let (old, new) = (address_data(&agent.facts), address_data(&facts));
-        agent.facts = facts;
-        if old == new {
-            return Ok(());
-        }
-        for unit in machine.units.clone() {
-            for id in self.relations_of(&unit.app).map(|(id, ..)| id).collect::<Vec<_>>() {
-                let Some(member) = self.members.get_mut(&(id, unit.clone())) else { continue };
-                // An address that the charm chose for itself stays.
-                let mut edits = new.clone();
-                edits.retain(|key, _| member.bag.data.get(key) == old.get(key));
-                member.bag.edit(&edits);
+        self.moving(id, |model| {
+            if let Some(agent) = &mut model.machine_mut(id)?.agent {
+                agent.facts = facts;
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
-}
-
-/// What a unit's bag starts with.
-pub(super) fn address_data(facts: &Facts) -> Edits {
-    Edits::from([
-        ("egress-subnets".into(), ipnet::IpNet::from(facts.address).to_string()),
-        ("ingress-address".into(), facts.address.to_string()),
-        ("private-address".into(), facts.address.to_string()),
-    ])
 }

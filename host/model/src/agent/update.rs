@@ -1,6 +1,6 @@
 //! Applying what a unit's agent reports.
 
-use super::{MAX_DATA, Update, Writes, join::address_data};
+use super::{MAX_DATA, Update, Writes};
 use crate::{
     Model, Refusal, RelationId, Timestamp, UnitName,
     charm::Scope,
@@ -183,8 +183,7 @@ impl Model {
             && self.takes_part(name, id, relation)
         {
             let group = (relation.scope == Scope::Container).then(|| self.group_of(name).clone());
-            let addresses =
-                self.machine(unit.machine)?.facts().map(address_data).unwrap_or_default();
+            let addresses = self.addresses_in(id, name).map(|it| it.seeds()).unwrap_or_default();
             let member = self.members.get_or_default((id, name.clone()));
             if !std::mem::replace(&mut member.in_scope, true) {
                 member.group = group;

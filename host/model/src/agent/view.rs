@@ -14,6 +14,7 @@ use crate::{
     config::Value,
     ports::OpenPorts,
     proxy::Proxies,
+    reach::{Addresses, Networks},
     resource::{Edition, ResourceView},
     secrets::SecretsView,
     state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Unit, Workload},
@@ -54,6 +55,7 @@ pub struct ModelView {
     pub update_status_interval: SignedDuration,
     pub retry_hooks: bool,
     pub proxies: Proxies,
+    pub egress_subnets: Networks,
     /// A leader is replaced only after its agent has been disconnected for this long. So it may
     /// tell a charm that it leads until half this time after sending a ping that was answered.
     pub lease: SignedDuration,
@@ -117,6 +119,8 @@ pub struct RelationView {
     /// The unit's own application, in a peer relation.
     pub remote_app: AppName,
     pub in_scope: bool,
+    /// Only in a cross-model relation. In any other, they follow from the machine's own facts.
+    pub addresses: Option<Addresses>,
     pub own: Data,
     /// For the leader, and for every peer.
     pub own_app: Option<Data>,
@@ -139,6 +143,7 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
             update_status_interval: info.config.update_status_interval(),
             retry_hooks: info.config.retry_hooks(),
             proxies: info.config.proxies(),
+            egress_subnets: info.config.egress_subnets(),
             lease: info.config.leadership_lease(),
             ssh_keys: info.ssh_keys.clone(),
         },
@@ -222,6 +227,7 @@ fn relation_view(
         implicit: end.is_implicit(),
         remote_app: remote_app.clone(),
         in_scope: own.is_some_and(|member| member.in_scope),
+        addresses: model.crossing(id).and_then(|_| model.addresses_in(id, unit)),
         own: own.map(|member| member.bag.data.clone()).unwrap_or_default(),
         own_app: (leads || relation.is_peer()).then(|| app_bag(&unit.app).data),
         remote_app_bag: app_bag(remote_app),

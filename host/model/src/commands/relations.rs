@@ -217,18 +217,26 @@ impl Command for RemoveRelation {
     type Reply = ();
 
     fn apply(self, model: &mut Model, _: Context<'_>) -> Result<(), Refusal> {
-        self.ends.iter().try_for_each(|end| end.candidates(model).map(drop))?;
-        let [a, b] = &self.ends;
-        let found = model.relations.iter().filter(|(_, found)| found.is_between(&self.ends));
-        let id = match found.collect::<Vec<_>>()[..] {
-            [(id, _)] => *id,
-            [] => {
-                return Err(Refusal::not_found(format!("relation \"{a} {b}\""))
-                    .hint("`coven status --relations` lists the relations"));
-            }
-            ref several => return Err(ambiguous(&self.ends, several.iter().map(|(_, r)| *r))),
-        };
+        let (id, _) = model.relation_between(&self.ends)?;
         model.remove_relation(id, self.force);
         Ok(())
+    }
+}
+
+impl Model {
+    /// The one relation that has these ends.
+    pub(crate) fn relation_between(
+        &self,
+        ends: &[EndpointRef; 2],
+    ) -> Result<(RelationId, &Relation), Refusal> {
+        ends.iter().try_for_each(|end| end.candidates(self).map(drop))?;
+        let [a, b] = ends;
+        let found = self.relations.iter().filter(|(_, found)| found.is_between(ends));
+        match found.collect::<Vec<_>>()[..] {
+            [(id, relation)] => Ok((*id, relation)),
+            [] => Err(Refusal::not_found(format!("relation \"{a} {b}\""))
+                .hint("`coven status --relations` lists the relations")),
+            ref several => Err(ambiguous(ends, several.iter().map(|(_, r)| *r))),
+        }
     }
 }

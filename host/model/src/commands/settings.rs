@@ -23,7 +23,14 @@ impl Command for ConfigureModel {
         if let Some(key) = self.reset.iter().find(|key| self.set.contains_key(*key)) {
             return Err(Refusal::invalid(format!("cannot both set and reset option {key:?}")));
         }
-        model.info.config.change(self.set, &self.reset, &context.manifest.config)
+        let mut config = model.info.config.clone();
+        config.change(self.set, &self.reset, &context.manifest.config)?;
+        let moved = match config.egress_subnets() == model.info.config.egress_subnets() {
+            true => Vec::new(),
+            false => model.units.keys().cloned().collect(),
+        };
+        model.readdressing(moved, |model| model.info.config = config);
+        Ok(())
     }
 }
 

@@ -58,11 +58,13 @@ pub fn record_listing(model: &mut Model, host: Option<MachineId>, listing: &List
         (machine.instance.as_ref() != Some(instance)).then_some((*id, instance))
     });
     for (id, instance) in changed.collect::<Vec<_>>() {
-        let Some(machine) = model.machines.get_mut(&id) else { continue };
-        let old = machine.instance.replace(instance.clone());
-        if instance.state == InstanceState::Running {
-            machine.running_since.get_or_insert(listing.at);
-        }
+        let old = model.moving(id, |model| {
+            let machine = model.machines.get_mut(&id)?;
+            if instance.state == InstanceState::Running {
+                machine.running_since.get_or_insert(listing.at);
+            }
+            machine.instance.replace(instance.clone())
+        });
         if old
             .is_none_or(|old| (old.state, old.status) != (instance.state, instance.status.clone()))
         {

@@ -76,6 +76,7 @@ impl Rig {
             implicit: endpoint == "juju-info",
             remote_app: unit(member).app,
             in_scope: false,
+            addresses: None,
             own: [].into(),
             own_app: None,
             remote_app_bag: bag(0),

@@ -1,26 +1,18 @@
 //! The addresses that no plugin reaches, whatever its cloud or manifest says.
 
 use std::{
-    net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket},
+    net::{IpAddr, SocketAddr, UdpSocket},
     sync::Arc,
 };
 
+use coven_model::reach::{self, unwrapped};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-/// Where some clouds serve a machine its own credentials, outside the link-local ranges.
-const METADATA: [IpAddr; 3] = [
-    IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
-    IpAddr::V6(Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254)),
-    IpAddr::V6(Ipv6Addr::new(0xfd20, 0xce, 0, 0, 0, 0, 0, 0x254)),
-];
-
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Barred {
-    #[error("{0} is a link-local or metadata address")]
-    LinkLocal(IpAddr),
-    #[error("{0} is not the address of one host")]
-    NoHost(IpAddr),
+    #[error("{0}")]
+    Everywhere(reach::Barred),
     #[error("{0} is the controller's own API")]
     OwnApi(SocketAddr),
 }
@@ -36,23 +28,15 @@ impl AddressGuard {
     }
 
     pub fn check(&self, ip: IpAddr, port: u16) -> Result<(), Barred> {
+        reach::check_destination(ip).map_err(Barred::Everywhere)?;
         let ip = unwrapped(ip);
-        let link_local = match ip {
-            IpAddr::V4(ip) => ip.is_link_local(),
-            IpAddr::V6(ip) => ip.is_unicast_link_local(),
-        };
         let is_own = |own: &SocketAddr| {
             let everywhere = own.ip().is_unspecified();
             own.port() == port && (unwrapped(own.ip()) == ip || everywhere && is_local(ip))
         };
-        if link_local || METADATA.contains(&ip) {
-            Err(Barred::LinkLocal(ip))
-        } else if ip.is_unspecified() || ip.is_multicast() || ip == Ipv4Addr::BROADCAST {
-            Err(Barred::NoHost(ip))
-        } else if self.own_api.iter().any(is_own) {
-            Err(Barred::OwnApi((ip, port).into()))
-        } else {
-            Ok(())
+        match self.own_api.iter().any(is_own) {
+            true => Err(Barred::OwnApi((ip, port).into())),
+            false => Ok(()),
         }
     }
 
@@ -74,16 +58,6 @@ impl AddressGuard {
         };
         let left: Vec<_> = found.filter(allowed).collect();
         barred.filter(|_| left.is_empty()).map_or(Ok(left), Err)
-    }
-}
-
-/// The IPv4 address inside a mapped or NAT64 one.
-fn unwrapped(ip: IpAddr) -> IpAddr {
-    match ip {
-        IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
-            Ipv4Addr::from_bits(v6.to_bits() as u32).into()
-        }
-        _ => ip.to_canonical(),
     }
 }
 
@@ -128,7 +102,13 @@ mod tests {
             "[fe80::1]:80",
             "[fd00:ec2::254]:80",
         ] {
-            assert!(matches!(sift("127.0.0.1:1", &[at]), Err(Barred::LinkLocal(_))), "{at}");
+            assert!(
+                matches!(
+                    sift("127.0.0.1:1", &[at]),
+                    Err(Barred::Everywhere(reach::Barred::LinkLocal(_)))
+                ),
+                "{at}"
+            );
         }
     }
 

@@ -1,0 +1,28 @@
+//! Trying the connections of a relation.
+
+use coven_model::{
+    AppName,
+    commands::EndpointRef,
+    reach::{Direction, Patience},
+};
+use serde::{Deserialize, Serialize};
+
+super::calls! { ModelCall:
+    "check-relation" CheckRelation => RelationCheck;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CheckRelation {
+    pub ends: [EndpointRef; 2],
+    /// With none, both directions are tried.
+    #[serde(default)]
+    pub from: Option<AppName>,
+    pub timeout: Patience,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RelationCheck {
+    pub relation: String,
+    pub directions: Vec<Direction>,
+}
