@@ -11,9 +11,10 @@ use clap::Args;
 use coven_api::calls::{DeployBundle, PlanBundle};
 use coven_formats::bundle::{FILE_NAME, Reading, Source};
 use coven_model::{
-    Digest, Refusal,
+    AppName, Digest, Refusal,
     bundle::{Bundle, Change, CharmRef, Faults, MachineMap, Outcome, Place, Supply},
     charmhub::{StoreBundle, StoreQuery},
+    offers::Ticket,
     resource::Wanted,
 };
 use tempfile::{NamedTempFile, TempDir};
@@ -23,7 +24,7 @@ use crate::{
     charms,
     error::{self, Error, Result, cannot},
     resources::upload_file,
-    session::Model,
+    session::{Controller, Model},
     ui,
 };
 
@@ -102,9 +103,11 @@ impl Flags {
             .await;
         let (Consent { trust, force }, machines) =
             (consent, self.map_machines.clone().unwrap_or_default());
+        let tickets = loaded.tickets(controller, self.dry_run).await;
         let request = |bundle: &Bundle| DeployBundle {
             bundle: bundle.clone(),
             machines: machines.clone(),
+            tickets: tickets.clone(),
             trust,
             force,
         };
@@ -203,6 +206,17 @@ impl Loaded {
         }
     }
 
+    /// For the offers that it consumes. Those of a dry run open nothing.
+    async fn tickets(&mut self, near: &Controller, preview: bool) -> BTreeMap<AppName, Ticket> {
+        let mut tickets = BTreeMap::new();
+        for (name, url) in &self.bundle.saas {
+            let ticket = crate::offers::ticket(near, &url.value, preview).await;
+            let ticket = self.faults.check(&url.place, ticket.map_err(as_fault));
+            tickets.extend(ticket.map(|ticket| (name.clone(), ticket)));
+        }
+        tickets
+    }
+
     fn has_files(&self) -> bool {
         let mut supplies = self.bundle.applications.values().flat_map(|app| app.resources.values());
         supplies.any(|supply| matches!(supply.value, Supply::File(_)))
@@ -219,6 +233,13 @@ impl Loaded {
     }
 }
 
+fn as_fault(error: Error) -> Refusal {
+    match error {
+        Error::Refused(refusal) | Error::Usage(refusal) => refusal,
+        Error::Exit(_) => Refusal::unavailable("it was interrupted"),
+    }
+}
+
 /// A file that is named twice is read once.
 #[derive(Default)]
 struct Seen(BTreeMap<PathBuf, Result<Digest, Refusal>>);
@@ -232,10 +253,7 @@ impl Seen {
         faults: &mut Faults,
     ) -> Option<Digest> {
         if !self.0.contains_key(path) {
-            let found = digest(path).await.map_err(|error| match error {
-                Error::Refused(refusal) | Error::Usage(refusal) => refusal,
-                Error::Exit(_) => Refusal::unavailable("it was interrupted"),
-            });
+            let found = digest(path).await.map_err(as_fault);
             self.0.insert(path.to_owned(), found);
         }
         faults.check(place, self.0.get(path)?.clone())

@@ -12,6 +12,7 @@ mod files;
 mod here;
 mod manual;
 mod not_yet;
+mod offers;
 mod plugin_file;
 mod relay;
 mod resources;

@@ -11,11 +11,11 @@ use crate::error::Error;
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
 const COMMANDS: &str = "\
     add-k8s add-secret-backend add-space add-user attach-storage bind change-user-password \
-    consume create-backup create-storage-pool dashboard debug-code debug-hooks disable-command \
-    disable-user download-backup enable-command enable-ha enable-user find-offers grant \
-    grant-cloud import-ssh-key login logout migrate offer offers register remove-offer \
-    remove-saas remove-user resume-relation revoke revoke-cloud scale-application show-offer \
-    show-user subnets suspend-relation unregister upgrade-controller upgrade-model users whoami";
+    create-backup create-storage-pool dashboard debug-code debug-hooks disable-command \
+    disable-user download-backup enable-command enable-ha enable-user grant \
+    grant-cloud import-ssh-key login logout migrate register \
+    remove-user revoke revoke-cloud scale-application \
+    show-user subnets unregister upgrade-controller upgrade-model users whoami";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";
 
@@ -39,7 +39,6 @@ const FLAGS: &[(&str, &str)] = &[
     ("detach-storage", "--force"),
     ("find", "--columns"),
     ("info", "--revision --track --unicode"),
-    ("integrate", "--via"),
     ("model-config", "--color --no-color --ignore-read-only-fields"),
     ("models", "--all --exact-time --user"),
     ("remove-machine", "--keep-instance"),

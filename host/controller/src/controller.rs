@@ -93,6 +93,7 @@ impl Controller {
         let live = Arc::new(LiveModel::new(self.store.clone(), model, logs));
         self.models.write().insert(live.uuid, live.clone());
         live.spawn(elections::run(live.clone()));
+        live.spawn(crate::offers::run(self.clone(), live.clone()));
         if self.registry.read().probes.contains(&live.uuid) {
             live.spawn(crate::probe::run(self.clone(), live.clone()));
         }

@@ -14,6 +14,7 @@ mod housekeeping;
 mod http;
 mod live_model;
 mod model_log;
+mod offers;
 mod owner;
 mod plugins;
 mod probe;

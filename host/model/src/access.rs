@@ -53,6 +53,7 @@ macro_rules! levels {
 
 levels!(ControllerAccess, "a controller": Login "login", Superuser "superuser");
 levels!(ModelAccess, "a model": Read "read", Write "write", Admin "admin");
+levels!(OfferAccess, "an offer": Read "read", Consume "consume", Admin "admin");
 levels!(CloudAccess, "a cloud": AddModel "add-model", Admin "admin");
 
 /// What a route asks of its caller. A superuser has all that a user can have.

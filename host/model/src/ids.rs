@@ -109,6 +109,13 @@ name!(
     "use lowercase letters, digits and single hyphens, with a letter first and in every part"
 );
 name!(
+    OfferName,
+    "offer name",
+    100,
+    is_app_name,
+    "use lowercase letters, digits and single hyphens, with a letter first and in every part"
+);
+name!(
     EndpointName,
     "endpoint name",
     100,

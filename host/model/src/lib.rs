@@ -24,6 +24,7 @@ mod machine_id;
 pub mod manifest;
 pub mod model_config;
 pub mod observed;
+pub mod offers;
 pub mod placement;
 pub mod ports;
 pub mod preflight;
@@ -54,8 +55,8 @@ pub mod uniter;
 pub use base::{Arch, Base};
 pub use ids::{
     ActionName, AppName, AttemptKey, CloudName, CloudType, ControllerName, ControllerUuid,
-    CredentialName, Digest, EndpointName, Hasher, InstanceId, ModelName, ModelUuid, RelationId,
-    RequestId, ResourceName, Secret, StorageName, UnitName, UserName,
+    CredentialName, Digest, EndpointName, Hasher, InstanceId, ModelName, ModelUuid, OfferName,
+    RelationId, RequestId, ResourceName, Secret, StorageName, UnitName, UserName,
 };
 pub use jiff::{SignedDuration, Timestamp};
 pub use machine_id::{ContainerType, MachineId};

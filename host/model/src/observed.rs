@@ -25,6 +25,17 @@ pub struct Observed {
     pub boot_logs: imbl::OrdMap<AttemptKey, BootLog>,
     /// Whether the cloud's firewall has yet to be brought in line with the model.
     pub firewall_pending: bool,
+    /// The consumed offers with which exchanges are failing, by the digest of their tokens.
+    pub outages: imbl::OrdMap<crate::Digest, Outage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outage {
+    pub error: crate::Refusal,
+    /// How many tries in a row have failed.
+    pub count: u32,
+    pub since: Timestamp,
+    pub retry_at: Timestamp,
 }
 
 /// What was seen of one place that has instances: the model's cloud, or a host of containers.
@@ -47,6 +58,7 @@ impl Observed {
             absent: imbl::OrdMap::new(),
             boot_logs: imbl::OrdMap::new(),
             firewall_pending: false,
+            outages: imbl::OrdMap::new(),
         }
     }
 

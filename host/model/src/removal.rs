@@ -14,6 +14,7 @@ impl Model {
     pub(crate) fn remove_application(&mut self, name: &AppName, force: bool) {
         let Some(app) = self.applications.get_mut(name) else { return };
         app.life = Life::Dying;
+        self.withdraw_offers_of(name);
         for id in self.relation_ids(name) {
             self.remove_relation(id, force);
         }
@@ -63,17 +64,20 @@ impl Model {
         };
         let apps = [relation.provider.app.clone(), relation.requirer.app.clone()];
         let members = || apps.iter().flat_map(|app| self.members_of(id, app));
-        if !force && members().any(|(_, member)| member.in_scope) {
+        let is_own = |unit: &UnitName| !self.remotes.contains(&unit.app);
+        if !force && members().any(|(unit, member)| member.in_scope && is_own(unit)) {
             return;
         }
         for unit in members().map(|(unit, _)| unit.clone()).collect::<Vec<_>>() {
             self.members.remove(&(id, unit));
         }
         self.relations.remove(&id);
+        self.links.remove(&id);
         for app in apps {
             self.app_bags.remove(&(id, app.clone()));
             self.end_secret_grants(id, &app);
             self.release_application(&app);
+            self.release_remote(&app);
         }
     }
 

@@ -129,7 +129,9 @@ impl<'a> Context<'a> {
                 self.relation_set(relation, app, edits).await
             }
             Call::RelationModelGet { relation } => {
-                self.relation(relation).map(|_| json!({"uuid": self.shown.view.model.uuid}))
+                let (id, _) = self.relation(relation)?;
+                let other = self.view.relations.get(&id).and_then(|it| it.remote_model);
+                Ok(json!({"uuid": other.unwrap_or(self.shown.view.model.uuid)}))
             }
             Call::ResourceGet { name } => self.resource_get(name).await,
             Call::Secret(call) => self.secret(call).await,

@@ -33,6 +33,7 @@ mod exec;
 mod kill_controller;
 mod model_defaults;
 mod models;
+mod offers;
 mod operations;
 pub mod plugin;
 mod refresh;
@@ -136,6 +137,17 @@ commands! {
     applications::RemoveApplication,
     bundles::ExportBundle,
     bundles::DiffBundle,
+
+    // Offers
+    offers::Offer,
+    offers::Offers,
+    offers::FindOffers,
+    offers::ShowOffer,
+    offers::Consume,
+    offers::SuspendRelation,
+    offers::ResumeRelation,
+    offers::RemoveOffer,
+    offers::RemoveSaas,
 
     // Charmhub
     charmhub::Find,

@@ -29,6 +29,8 @@ pub struct Whole<'a> {
     model: Model<'a>,
     machines: BTreeMap<MachineId, Machine<'a>>,
     applications: BTreeMap<&'a AppName, Application<'a>>,
+    #[serde(flatten)]
+    offers: super::offers::Document<'a>,
     storage: super::storage::Document<'a>,
     controller: Controller,
     problems: &'a [Problem],
@@ -212,6 +214,7 @@ pub fn whole(status: &Status, clock: Clock) -> Whole<'_> {
         },
         machines: machines(status, clock).machines,
         applications: status.applications.iter().map(application).collect(),
+        offers: super::offers::document(status, clock),
         storage: super::storage::document(&status.storage, clock),
         controller: Controller { timestamp: clock.time(status.now) },
         problems: &status.problems,
@@ -240,7 +243,7 @@ pub(super) fn state(condition: &Condition<impl Display>, clock: Clock) -> State 
     }
 }
 
-fn unless_alive(life: Life) -> Option<Life> {
+pub(super) fn unless_alive(life: Life) -> Option<Life> {
     (life != Life::Alive).then_some(life)
 }
 

@@ -2,6 +2,7 @@
 
 mod clock;
 pub mod document;
+pub mod offers;
 pub mod problems;
 pub mod storage;
 pub mod tables;

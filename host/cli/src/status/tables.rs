@@ -21,9 +21,11 @@ const VERSION_WIDTH: usize = 15;
 pub fn whole(status: &Status, clock: Clock, with_integrations: bool, with_storage: bool) -> String {
     sections([
         Some(model(status, clock)),
+        super::offers::saas_table(status),
         applications(status),
         units(status),
         machines(status),
+        super::offers::offer_table(status),
         integrations(status).filter(|_| with_integrations),
         super::storage::section(&status.storage).filter(|_| with_storage),
         problems::section(&status.problems),
@@ -83,7 +85,7 @@ fn model(status: &Status, clock: Clock) -> String {
     table.to_string()
 }
 
-fn with_life(message: &str, life: Life) -> String {
+pub(super) fn with_life(message: &str, life: Life) -> String {
     match (life, message) {
         (Life::Alive, _) => message.into(),
         (Life::Dying, "") => "being removed".into(),

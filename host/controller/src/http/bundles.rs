@@ -39,6 +39,7 @@ async fn deploy(request: ModelCaller, call: DeployBundle) -> Result<Outcome, Ref
     let call = Arc::new(call);
     let (mut fetched, planned) = plan(&request, call.clone()).await?;
     if matches!(planned, Outcome::Changes(_)) {
+        super::offers::reach_bundle(&request, &call, &mut fetched.faults).await;
         let model = request.live.state.read();
         for name in call.bundle.applications.keys() {
             fetch_resources(&request, &call, name, &model, &mut fetched).await;
@@ -58,6 +59,7 @@ async fn plan(
     call: Arc<DeployBundle>,
 ) -> Result<(Fetched, Outcome), Refusal> {
     let (model, mut fetched) = (request.live.state.read(), Fetched::default());
+    super::offers::check_bundle(request, &call.bundle, &mut fetched.faults);
     let sources = call.charm_sources(&model, &mut fetched.faults);
     let finding = sources.into_iter().map(|(name, Placed { value, place })| async move {
         (name, place, find_charm(request, &value).await)

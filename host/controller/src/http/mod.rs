@@ -9,6 +9,7 @@ mod controller;
 mod credentials;
 mod machines;
 mod model;
+mod offers;
 mod plugins;
 mod preflight;
 mod reach;
@@ -78,6 +79,7 @@ fn router(controller: Arc<Controller>) -> Router {
     let calls = calls.with(charms::routes);
     let calls = calls.with(machines::routes);
     let calls = calls.with(reach::routes);
+    let calls = calls.with(offers::routes);
     let calls = calls.with(refresh::routes);
     let calls = calls.with(relays::routes);
     let calls = calls.with(secrets::routes);

@@ -133,13 +133,13 @@ impl ModelCaller {
     }
 }
 
-async fn read(body: Body) -> Result<Bytes, Refusal> {
+pub async fn read(body: Body) -> Result<Bytes, Refusal> {
     axum::body::to_bytes(body, MAX_REQUEST).await.map_err(|_| {
         Refusal::invalid(format!("the request was cut short, or is over {} MiB", MAX_REQUEST >> 20))
     })
 }
 
-fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Refusal> {
+pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Refusal> {
     serde_json::from_slice(json).map_err(|error| {
         let reason = error.to_string();
         Refusal::invalid(format!("malformed request: {}", text::shorten(&reason, 300)))

@@ -32,7 +32,8 @@ fn details(model: &Model, uri: SecretUri, metadata: &Metadata) -> SecretDetails 
 
 async fn list(request: ModelCaller, _: ListSecrets) -> Result<Vec<SecretDetails>, Refusal> {
     let model = request.live.state.read();
-    Ok(model.secrets.iter().map(|(uri, metadata)| details(&model, *uri, metadata)).collect())
+    let own = model.secrets.iter().filter(|(uri, _)| uri.source.is_none());
+    Ok(own.map(|(uri, metadata)| details(&model, *uri, metadata)).collect())
 }
 
 async fn show(request: ModelCaller, call: ShowSecret) -> Result<SecretDetails, Refusal> {

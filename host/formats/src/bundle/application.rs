@@ -72,7 +72,8 @@ impl Reader<'_> {
                 }
                 "annotations" => self.annotations(node, &mut app.annotations),
                 "offers" => self.merge(node, &mut app.offers, |reader, key, node| {
-                    Some((key.to_owned(), (!node.is_null()).then(|| reader.offer(node))))
+                    let name = reader.take(node, node.parse_key(key.trim()))?;
+                    Some((name, (!node.is_null()).then(|| reader.offer(node))))
                 }),
                 _ if node.map().is_ok_and(|map| map.iter().next().is_none()) => {}
                 _ => {

@@ -196,7 +196,7 @@ impl Reader<'_> {
                 continue;
             }
             let url = self.fields(&node, &keys::SAAS).map(|fields| match fields.first() {
-                Some((_, url)) => url.text().map(|url| url.trim().to_owned()),
+                Some((_, url)) => url.text().and_then(|text| url.parse_key(text.trim())),
                 None => Err(node.refuse("\"url\" is missing").hint("give the URL of an offer")),
             });
             let url = url.and_then(|url| self.take(&node, url));

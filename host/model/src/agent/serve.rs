@@ -113,14 +113,23 @@ impl Model {
         let units = own.map(|(name, unit)| (name.clone(), unit.goal())).collect();
         let mut relations = BTreeMap::<_, BTreeMap<String, Goal>>::new();
         let joined = self.relations_of(app).filter(|(id, r, _)| self.takes_part(asker, *id, r));
-        for (_, relation, end) in joined.filter(|(_, r, _)| !r.is_peer()) {
+        for (id, relation, end) in joined.filter(|(_, r, _)| !r.is_peer()) {
             let remote = &relation.far_end(app).app;
-            let Some(since) = self.applications.get(remote).map(|app| app.created) else {
-                continue;
+            let stand_in = self.remotes.get(remote);
+            let local = self.applications.get(remote).map(|app| app.created);
+            let Some(since) = local.or(stand_in.map(|it| it.created)) else { continue };
+            let status = match relation.life {
+                Life::Dying => "dying",
+                Life::Alive if self.is_held(id) => "suspended",
+                Life::Alive => "joined",
             };
-            let status = if relation.life == Life::Dying { "dying" } else { "joined" };
+            // As in Juju, an offer goes by its URL, and its units are not listed.
+            let url = stand_in.and_then(|it| it.consumed()).map(|it| it.url.to_string());
             let goals = relations.entry(end.endpoint.clone()).or_default();
-            goals.insert(remote.to_string(), Goal { status: status.into(), since });
+            goals.insert(
+                url.unwrap_or_else(|| remote.to_string()),
+                Goal { status: status.into(), since },
+            );
             let far = self.counterparts(asker, relation);
             goals.extend(far.map(|(name, unit)| (name.to_string(), unit.goal())));
         }
@@ -134,13 +143,18 @@ impl Model {
         }
         let units: BTreeMap<_, _> =
             self.units_of(&unit.app).map(|(name, unit)| (name.clone(), unit.reported())).collect();
+        Ok(Answer::AppStatus { application: self.overall_status(&unit.app)?, units })
+    }
+
+    /// What an application's leader has set, or else the worst of its units.
+    pub(crate) fn overall_status(&self, name: &crate::AppName) -> Result<Workload, Refusal> {
+        let app = self.application(name)?;
+        let units = self.units_of(name).map(|(_, unit)| unit.reported());
         // Charms cannot read `error` as their application's status.
-        let worst =
-            units.values().filter(|w| w.state != WorkloadState::Error).max_by_key(|w| w.state);
+        let worst = || units.filter(|w| w.state != WorkloadState::Error).max_by_key(|w| w.state);
         let unknown =
             Workload { state: WorkloadState::Unknown, message: String::new(), since: app.created };
-        let application = app.status.as_ref().or(worst).cloned().unwrap_or(unknown);
-        Ok(Answer::AppStatus { application, units })
+        Ok(app.status.clone().or_else(worst).unwrap_or(unknown))
     }
 
     fn remote_data(

@@ -181,6 +181,7 @@ impl Model {
         }
         if (relation.life, unit.life) == (Life::Alive, Life::Alive)
             && self.takes_part(name, id, relation)
+            && !self.is_held(id)
         {
             let group = (relation.scope == Scope::Container).then(|| self.group_of(name).clone());
             let addresses = self.addresses_in(id, name).map(|it| it.seeds()).unwrap_or_default();

@@ -118,6 +118,8 @@ pub struct RelationView {
     pub implicit: bool,
     /// The unit's own application, in a peer relation.
     pub remote_app: AppName,
+    /// The model that it is in, if that is another.
+    pub remote_model: Option<ModelUuid>,
     pub in_scope: bool,
     /// Only in a cross-model relation. In any other, they follow from the machine's own facts.
     pub addresses: Option<Addresses>,
@@ -222,10 +224,11 @@ fn relation_view(
     };
     let others = others.into_iter().filter(|(name, member)| member.in_scope && *name != unit);
     RelationView {
-        life: relation.life,
+        life: if model.is_held(id) { Life::Dying } else { relation.life },
         endpoint: end.endpoint.clone(),
         implicit: end.is_implicit(),
         remote_app: remote_app.clone(),
+        remote_model: model.remote_of(id).map(|remote| remote.model),
         in_scope: own.is_some_and(|member| member.in_scope),
         addresses: model.crossing(id).and_then(|_| model.addresses_in(id, unit)),
         own: own.map(|member| member.bag.data.clone()).unwrap_or_default(),

@@ -6,8 +6,12 @@ use serde::{Deserialize, Serialize};
 
 use super::MachineKey;
 use crate::{
-    AppName, Base, MachineId, ResourceName, StorageName, UnitName, charm::CharmUrl,
-    constraints::Constraints, state::Entity, text,
+    AppName, Base, MachineId, OfferName, ResourceName, StorageName, UnitName, UserName,
+    charm::CharmUrl,
+    constraints::Constraints,
+    offers::{Access, OfferUrl},
+    state::Entity,
+    text,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +28,9 @@ pub enum Change {
     Annotate(Entity),
     AddMachine { machine: MachineId, key: MachineKey },
     AddUnit { unit: UnitName, machine: MachineId, is_new: bool },
+    Consume { name: AppName, url: OfferUrl },
+    Offer { application: AppName, name: OfferName },
+    Grant { offer: OfferName, user: UserName, level: Access },
     Relate(String),
 }
 
@@ -62,6 +69,11 @@ impl fmt::Display for Change {
                 let new = if *is_new { "new " } else { "" };
                 let kind = if machine.host().is_some() { "container" } else { "machine" };
                 write!(f, "add unit {unit} to {new}{kind} {machine}")
+            }
+            Self::Consume { name, url } => write!(f, "consume offer {url} as {name}"),
+            Self::Offer { application, name } => write!(f, "offer {application} as {name}"),
+            Self::Grant { offer, user, level } => {
+                write!(f, "grant {user} {level} access to offer {offer}")
             }
             Self::Relate(relation) => write!(f, "add relation {relation}"),
         }

@@ -20,6 +20,8 @@ use crate::{
 pub struct DeployBundle {
     pub bundle: Bundle,
     pub machines: MachineMap,
+    /// For the bundle's `saas`.
+    pub tickets: BTreeMap<AppName, crate::offers::Ticket>,
     /// Consents to trusting the applications that ask for it.
     pub trust: bool,
     /// Allows a base that a charm does not list, and goes on without trust that was not given.
@@ -80,8 +82,7 @@ impl DeployBundle {
             faults,
         };
 
-        run.refuse_offers();
-        let mut complete = true;
+        let mut complete = run.consume_offers();
         for (name, app) in &bundle.applications {
             let ready = run.application(name, app);
             complete &= ready;
@@ -90,6 +91,7 @@ impl DeployBundle {
             }
         }
         run.place_units(&layout);
+        run.make_offers();
         bundle.relations.iter().for_each(|ends| run.relate(ends));
 
         if !run.faults.is_empty() {
@@ -106,18 +108,6 @@ impl DeployBundle {
 }
 
 impl Run<'_> {
-    fn refuse_offers(&mut self) {
-        let bundle = &self.request.bundle;
-        let saas = bundle.saas.values().map(|url| ("saas", &url.place));
-        let offers = bundle.applications.values().flat_map(|app| app.offers.values());
-        for (key, place) in saas.chain(offers.map(|offer| ("offers", &offer.place))) {
-            let refusal = Refusal::unsupported(format!(
-                "cannot deploy {key:?}: coven does not have relations between models yet"
-            ));
-            self.faults.add(place, refusal.hint("remove it, here or with a null in an overlay"));
-        }
-    }
-
     /// The charm that an application is to have, even if it could not be given it.
     fn charm(&self, app: &AppName) -> Option<&Charm> {
         let fetched = self.fetched.charms.get(app).map(|resolved| &resolved.charm);
@@ -133,7 +123,8 @@ impl Run<'_> {
         if !possible || self.model.listed_relations().any(|found| found.is_between(ends)) {
             return;
         }
-        let added = Integrate { ends: ends.clone() }.apply(&mut self.model, self.context);
+        let added =
+            Integrate { ends: ends.clone(), via: Vec::new() }.apply(&mut self.model, self.context);
         let added = self.faults.check(place, added);
         self.changes.extend(added.map(|relation| Change::Relate(relation.to_string())));
     }
@@ -142,8 +133,11 @@ impl Run<'_> {
     fn check_end(&self, EndpointRef { app, endpoint }: &EndpointRef) -> Result<bool, Refusal> {
         let bundle = &self.request.bundle;
         if !bundle.applications.contains_key(app) {
-            let excused = bundle.incomplete || bundle.saas.contains_key(app);
-            return if excused { Ok(false) } else { Err(bundle.no_application(app)) };
+            return match bundle.saas.contains_key(app) {
+                true => Ok(self.model.remotes.contains(app)),
+                false if bundle.incomplete => Ok(false),
+                false => Err(bundle.no_application(app)),
+            };
         }
         match (self.charm(app).map(Charm::all_endpoints), endpoint) {
             (Some(known), Some(name)) if !known.contains_key(name) => {

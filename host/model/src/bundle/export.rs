@@ -39,6 +39,8 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[serde(default, rename_all = "kebab-case")]
 pub struct Document {
     default_base: Base,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    saas: BTreeMap<AppName, Saas>,
     applications: BTreeMap<AppName, Application>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     machines: BTreeMap<MachineKey, Machine>,
@@ -92,10 +94,18 @@ pub struct Overlay {
     applications: BTreeMap<AppName, Exposed>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "kebab-case")]
 struct Exposed {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     exposed_endpoints: BTreeMap<String, Sources>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    offers: BTreeMap<crate::OfferName, super::Offer>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Saas {
+    url: crate::offers::OfferUrl,
 }
 
 pub(super) fn held(blob: Digest) -> String {
@@ -113,9 +123,12 @@ impl Model {
         self.applications.iter().filter(|(_, app)| app.life == Life::Alive)
     }
 
-    /// Those that a bundle lists: peer relations come with their charms.
+    /// Those that a bundle lists: peer relations come with their charms, and a consumer's are
+    /// for its own model to make.
     pub(super) fn listed_relations(&self) -> impl Iterator<Item = &state::Relation> {
-        self.relations.values().filter(|found| found.life == Life::Alive && !found.is_peer())
+        let is_own = |id| self.remote_of(id).is_none_or(|remote| remote.consumed().is_some());
+        let own = self.relations.iter().filter(move |(id, _)| is_own(**id)).map(|(_, found)| found);
+        own.filter(|found| found.life == Life::Alive && !found.is_peer())
     }
 
     pub(super) fn annotations_of(&self, entity: Entity) -> Data {
@@ -141,8 +154,11 @@ impl ExportBundle {
                 exported.to = placement(name, model, &mut containers);
                 exported.num_units = exported.to.len();
             }
+            let mut exposed = Exposed { offers: model.listed_offers(name), ..Exposed::default() };
             if app.exposure.is_exposed() && !exported.expose {
-                let exposed = Exposed { exposed_endpoints: app.exposure.as_listed() };
+                exposed.exposed_endpoints = app.exposure.as_listed();
+            }
+            if !is_default(&exposed) {
                 overlay.applications.insert(name.clone(), exposed);
             }
             for target in &exported.to {
@@ -158,6 +174,9 @@ impl ExportBundle {
         let ends =
             |found: &state::Relation| [found.requirer.to_string(), found.provider.to_string()];
         bundle.relations = model.listed_relations().map(ends).collect();
+        let saas = model.saas().filter(|(_, remote, it)| remote.life == Life::Alive && !it.gone);
+        bundle.saas =
+            saas.map(|(name, _, it)| (name.clone(), Saas { url: it.url.clone() })).collect();
         let overlay = Some(overlay).filter(|overlay| !overlay.applications.is_empty());
         Ok(Export { bundle, overlay, warnings })
     }

@@ -13,6 +13,7 @@ mod exposure;
 mod fault;
 mod layout;
 mod matching;
+mod offers;
 mod target;
 mod units;
 
@@ -28,11 +29,12 @@ use serde::{Deserialize, Serialize};
 pub use target::{Host, MachineKey, MachineMap, Target};
 
 use crate::{
-    AppName, Base, Digest, EndpointName, Refusal, ResourceName, StorageName,
+    AppName, Base, Digest, EndpointName, OfferName, Refusal, ResourceName, StorageName, UserName,
     charm::CharmUrl,
     charmhub::{Channel, StoreQuery},
     commands::EndpointRef,
     constraints::Constraints,
+    offers::{Access, OfferUrl},
     resource::Wanted,
     state::Data,
     storage::Directive,
@@ -56,7 +58,7 @@ pub struct Bundle {
     pub machines: BTreeMap<MachineKey, Machine>,
     pub relations: Vec<Placed<[EndpointRef; 2]>>,
     /// The URL of each offer that it consumes.
-    pub saas: BTreeMap<AppName, Placed<String>>,
+    pub saas: BTreeMap<AppName, Placed<OfferUrl>>,
     /// Whether some of its machines or applications could not be read. Then what refers to one
     /// that is not here is no further fault.
     pub incomplete: bool,
@@ -91,7 +93,7 @@ pub struct Application {
     /// Where it asks for trust, if it does.
     pub trust: Option<Place>,
     pub annotations: Data,
-    pub offers: BTreeMap<String, Placed<Offer>>,
+    pub offers: BTreeMap<OfferName, Placed<Offer>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,16 +130,8 @@ pub struct Machine {
 #[serde(default, deny_unknown_fields)]
 pub struct Offer {
     pub endpoints: Vec<EndpointName>,
-    /// By the name of a user, or `everyone@external`.
-    pub acl: BTreeMap<String, Access>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Access {
-    Read,
-    Consume,
-    Admin,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub acl: BTreeMap<UserName, Access>,
 }
 
 impl Bundle {

@@ -168,6 +168,9 @@ impl Command for RemoveApplications {
 
     fn apply(self, model: &mut Model, _: Context<'_>) -> Result<(), Refusal> {
         self.applications.iter().try_for_each(|name| model.application(name).map(drop))?;
+        if !self.force {
+            self.applications.iter().try_for_each(|name| model.require_no_consumers(name))?;
+        }
         let units = self.applications.iter().flat_map(|name| model.units_of(name));
         let units: Vec<_> = units.map(|(name, _)| name.clone()).collect();
         model.choose_fate(units, self.storage)?;

@@ -95,6 +95,10 @@ impl Deploy {
                 format!("give another name after the charm, or run `coven add-unit {name}`"),
             ));
         }
+        if model.remotes.contains(&name) {
+            return Err(Refusal::conflict(format!("SAAS \"{name}\" already exists"))
+                .hint("give the application another name"));
+        }
         storage::check(charm, &self.storage)?;
         spaces::check(&name, charm, &self.bindings)?;
         let base = self.choose_base(&resolved, model)?;

@@ -27,7 +27,7 @@ impl EndpointRef {
 
     /// The endpoints that it may mean.
     fn candidates(&self, model: &Model) -> Result<Vec<(RelationEnd, Endpoint)>, Refusal> {
-        let all = model.charm_of(&self.app)?.all_endpoints();
+        let all = model.endpoints_of(&self.app)?;
         if let Some(name) = self.endpoint.as_ref().filter(|name| !all.contains_key(name)) {
             return Err(no_endpoint(&self.app, name, all.keys()));
         }
@@ -90,6 +90,9 @@ fn ambiguous<'a>(
 #[serde(deny_unknown_fields)]
 pub struct Integrate {
     pub ends: [EndpointRef; 2],
+    /// With an offer, the subnets that this model's traffic to it comes from.
+    #[serde(default)]
+    pub via: Vec<ipnet::IpNet>,
 }
 
 impl Integrate {
@@ -145,8 +148,8 @@ impl Integrate {
 impl Command for Integrate {
     type Reply = Relation;
 
-    fn apply(self, model: &mut Model, _: Context<'_>) -> Result<Relation, Refusal> {
-        self.ends.iter().try_for_each(|end| model.live_application(&end.app).map(drop))?;
+    fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Relation, Refusal> {
+        self.ends.iter().try_for_each(|end| model.require_relatable(&end.app))?;
         if self.ends[0].app == self.ends[1].app {
             return Err(Refusal::invalid(format!(
                 "cannot relate \"{}\" to itself",
@@ -160,12 +163,16 @@ impl Command for Integrate {
             [] => return Err(self.no_match(model)?),
             several => return Err(ambiguous(&self.ends, several.iter())),
         };
+        let link = model.link_for(relation, &self.via, context.now)?;
         if relation.scope == Scope::Container {
             model.check_container_scope(relation)?;
         }
         model.check_room_for(relation)?;
         let Relation { provider, requirer, interface, scope, .. } = relation.clone();
-        model.add_relation(provider, requirer, interface, scope);
+        let id = model.add_relation(provider, requirer, interface, scope);
+        if let Some(link) = link {
+            model.links.insert(id, link);
+        }
         Ok(relation.clone())
     }
 }
@@ -178,7 +185,7 @@ impl Model {
             return Err(Refusal::conflict(format!("relation \"{old}\" already exists")));
         }
         for end in [&new.provider, &new.requirer] {
-            let limit = self.charm_of(&end.app)?.endpoints.get(&end.endpoint).and_then(|e| e.limit);
+            let limit = self.endpoints_of(&end.app)?.get(&end.endpoint).and_then(|e| e.limit);
             let used = self.relations_of(&end.app).filter(|(_, _, own)| *own == end).count();
             if let Some(limit) = limit.filter(|&limit| limit > 0 && used >= limit as usize) {
                 return Err(Refusal::conflict(format!(
@@ -190,17 +197,18 @@ impl Model {
         Ok(())
     }
 
-    pub(super) fn add_relation(
+    pub(crate) fn add_relation(
         &mut self,
         provider: RelationEnd,
         requirer: RelationEnd,
         interface: String,
         scope: Scope,
-    ) {
+    ) -> RelationId {
         let id = RelationId(self.counters.relation);
         self.counters.relation += 1;
         self.relations
             .insert(id, Relation { life: Life::Alive, interface, scope, provider, requirer });
+        id
     }
 }
 

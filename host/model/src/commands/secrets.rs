@@ -19,12 +19,14 @@ impl Model {
         // A name of 20 letters may read as an id too.
         let uri = given.parse().ok().map(|uri: SecretUri| uri.seen_from(self.info.uuid));
         let named = || names().find(|(_, name)| *name == given.trim()).map(|(uri, _)| uri);
-        uri.filter(|uri| self.secrets.contains(uri)).or_else(named).ok_or_else(|| {
-            let shown = text::shorten(given, 80);
-            Refusal::not_found(format!("secret {shown:?}"))
-                .hint("`coven secrets` lists the model's secrets")
-                .suggest(&shown, names().map(|(_, name)| name))
-        })
+        uri.filter(|uri| uri.source.is_none() && self.secrets.contains(uri))
+            .or_else(named)
+            .ok_or_else(|| {
+                let shown = text::shorten(given, 80);
+                Refusal::not_found(format!("secret {shown:?}"))
+                    .hint("`coven secrets` lists the model's secrets")
+                    .suggest(&shown, names().map(|(_, name)| name))
+            })
     }
 
     fn users_secret(&self, given: &str) -> Result<SecretUri, Refusal> {

@@ -94,5 +94,8 @@ impl Model {
         for name in self.applications.keys().cloned().collect::<Vec<_>>() {
             self.remove_application(&name, force);
         }
+        for name in self.remotes.keys().cloned().collect::<Vec<_>>() {
+            self.remove_remote(&name, force);
+        }
     }
 }

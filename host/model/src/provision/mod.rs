@@ -59,7 +59,8 @@ pub fn plan(model: &Model, observed: &Observed, host: Option<MachineId>, now: Ti
         emptied: host.is_none()
             && model.info.life == Life::Dying
             && model.machines.is_empty()
-            && model.applications.is_empty(),
+            && model.applications.is_empty()
+            && model.remotes.is_empty(),
         ..Plan::default()
     };
     let mut stopping = BTreeSet::new();

@@ -9,6 +9,7 @@ mod draft;
 mod hooks;
 mod record;
 mod serve;
+mod shared;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -22,6 +23,7 @@ pub(crate) use hooks::Told;
 pub use hooks::{SecretEvent, SecretHook};
 pub use record::{Fields, Grant, Metadata, Party, Pin, RevisionInfo, Rotation, Sharing, expiry};
 pub use serve::{Read, Which};
+pub use shared::SharedSecrets;
 pub use uri::{SecretId, SecretUri};
 pub use view::{Own, SecretsView, Tracked};
 

@@ -135,6 +135,9 @@ impl Model {
         if far.is_none() || far != grant.to.app() {
             return Err(unrelated());
         }
-        Ok(!matches!(&grant.to, Party::Unit(unit) if !self.units.contains(unit)))
+        let is_far = |unit: &UnitName| {
+            self.remotes.contains(&unit.app) && self.members.contains(&(id, unit.clone()))
+        };
+        Ok(!matches!(&grant.to, Party::Unit(unit) if !self.units.contains(unit) && !is_far(unit)))
     }
 }

@@ -29,7 +29,7 @@ impl Model {
     }
 
     /// The units that are pinned to some revisions, whether or not they may still read them.
-    fn pinned(
+    pub(super) fn pinned(
         &self,
         uri: SecretUri,
         revisions: RangeInclusive<u32>,
@@ -134,6 +134,7 @@ impl Model {
             true => self.secret_holders.insert((to.clone(), uri), ()),
             false => drop(self.secret_holders.remove(&(to.clone(), uri))),
         }
+        self.tend_copy(uri);
         self.prune_secret(uri);
     }
 

@@ -149,7 +149,7 @@ impl World<'_> {
                 })
             }
             5..7 if room => self.command(AddUnits { application, count: 1, placement }),
-            7..13 | 24.. => self.command(Integrate { ends }),
+            7..13 | 24.. => self.command(Integrate { ends, via: Vec::new() }),
             13 => self.command(RemoveRelation { ends, force }),
             14 => self.command(RemoveUnits { units, force, storage }),
             15 => {

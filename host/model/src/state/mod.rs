@@ -24,6 +24,7 @@ use crate::{
     charm::{Charm, CharmUrl},
     constraints::Constraints,
     model_config::ModelConfig,
+    offers,
     receipts::Receipts,
     records::{One, Table, records},
     secrets::{self, Party, SecretUri},
@@ -97,6 +98,12 @@ records! {
         /// Units that have entered a relation. One that has left stays until the relation goes.
         pub members: Table<(RelationId, UnitName), Member>,
         pub app_bags: Table<(RelationId, AppName), Bag>,
+        pub offers: Table<crate::OfferName, offers::Offer>,
+        pub passes: Table<crate::Digest, offers::Pass>,
+        /// Applications of other models. They share their names with this model's own.
+        pub remotes: Table<AppName, offers::Remote>,
+        /// For each relation with one of those.
+        pub links: Table<RelationId, offers::Link>,
         pub secrets: Table<SecretUri, secrets::Metadata>,
         /// By revision.
         pub secret_contents: Table<(SecretUri, u32), secrets::Content>,
@@ -140,6 +147,10 @@ impl Model {
             relations: Table::default(),
             members: Table::default(),
             app_bags: Table::default(),
+            offers: Table::default(),
+            passes: Table::default(),
+            remotes: Table::default(),
+            links: Table::default(),
             secrets: Table::default(),
             secret_contents: Table::default(),
             secret_pins: Table::default(),
@@ -158,8 +169,10 @@ impl Model {
     }
 
     pub fn application(&self, name: &AppName) -> Result<&Application, Refusal> {
-        self.applications.get(name).ok_or_else(|| {
-            missing("application", name).suggest(name.as_str(), self.applications.keys())
+        self.applications.get(name).ok_or_else(|| match self.remotes.contains(name) {
+            true => missing("application", name)
+                .hint("it stands for one in another model; `coven remove-saas` removes it"),
+            false => missing("application", name).suggest(name.as_str(), self.applications.keys()),
         })
     }
 

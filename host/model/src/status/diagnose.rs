@@ -60,6 +60,7 @@ pub fn findings(inputs: &Inputs) -> Vec<Finding> {
     }
     found.extend(inputs.blocked_removals(&stuck));
     found.extend(inputs.failed_storage(&found));
+    found.extend(inputs.offer_findings());
     // The machines that wait for a deletion have said why.
     let said = found.iter().any(|each| each.cause == Cause::RemovalBlocked(Removal::Instance));
     let tasks =

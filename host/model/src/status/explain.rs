@@ -175,6 +175,7 @@ impl Group<'_> {
             }
             Cause::AgentLost => format!("{agent_has} been out of contact for {age}."),
             Cause::OnHost(trouble) => trouble.cause().into(),
+            Cause::Offer(trouble) => trouble.cause(),
             Cause::Duplicates => {
                 "the cloud made more than one instance, and they cannot be told apart.".into()
             }
@@ -284,6 +285,7 @@ impl Group<'_> {
                 format!("check the network and {agent_log} there, or give up with {replace}.")
             }
             Cause::OnHost(trouble) => trouble.next(&all),
+            Cause::Offer(trouble) => trouble.next(&all),
             Cause::Duplicates => {
                 "delete on the cloud those that the agent is not on. coven leaves them alone."
                     .into()

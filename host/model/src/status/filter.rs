@@ -99,9 +99,16 @@ impl<'a> Filter<'a> {
             None => status.machines.contains_key(&row.machine),
         });
         status.integrations.retain(|integration| {
-            let relation = &integration.relation;
-            shown.contains_key(&relation.provider.app) || shown.contains_key(&relation.requirer.app)
+            let ends = [&integration.relation.provider.app, &integration.relation.requirer.app];
+            let is_named = |app| status.saas.contains_key(app) && self.names(app);
+            ends.into_iter().any(|app| shown.contains_key(app) || is_named(app))
         });
+        let is_related =
+            |name: &AppName| status.integrations.iter().any(|it| it.relation.end(name).is_some());
+        status.saas.retain(|name, _| self.names(name) || is_related(name));
+        status
+            .offers
+            .retain(|name, offer| self.names(name) || shown.contains_key(&offer.application));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Code, Retry, containers::HostTrouble};
+use super::{Code, Retry, containers::HostTrouble, offers::OfferTrouble};
 use crate::{AppName, Timestamp, boot::Verdict, provider::ErrorKind, state::Entity};
 
 #[derive(Clone, Debug)]
@@ -65,6 +65,7 @@ pub enum Cause {
     },
     UnitStalled,
     StorageFailed,
+    Offer(OfferTrouble),
     RemovalBlocked(Removal),
 }
 
@@ -119,6 +120,7 @@ impl Cause {
             Self::HookFailed { .. } => Code::HookFailed,
             Self::HookSlow { .. } => Code::HookSlow,
             Self::UnitStalled | Self::StorageFailed => Code::UnitStalled,
+            Self::Offer(trouble) => trouble.code(),
             Self::RemovalBlocked(_) => Code::RemovalBlocked,
         }
     }
@@ -133,6 +135,7 @@ impl Cause {
                 | Self::DeploymentFailed
                 | Self::InstanceGone
                 | Self::HookFailed { .. }
+                | Self::Offer(OfferTrouble::Refused(_))
         )
     }
 
@@ -172,6 +175,9 @@ impl Cause {
             Code::HookSlow => "a hook is taking very long",
             Code::UnitStalled if *self == Self::StorageFailed => "its storage fails",
             Code::UnitStalled => "its agent cannot go on",
+            Code::OfferUnreachable => "no contact with the offer",
+            Code::OfferRefused => "the offer refuses a relation",
+            Code::OfferGone => "the offer has been removed",
             Code::RemovalBlocked => "its removal is blocked",
         }
     }

@@ -8,6 +8,7 @@ mod diagnose;
 mod explain;
 mod filter;
 mod finding;
+mod offers;
 mod problem;
 mod report;
 mod rows;
@@ -22,6 +23,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::words::named;
 pub use self::{
+    offers::{OfferStatus, SaasStatus},
     problem::{Code, Problem, Retry},
     report::{
         AppStatus, CloudState, Condition, Integration, MachineState, MachineStatus, ModelStatus,

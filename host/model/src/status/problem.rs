@@ -39,6 +39,9 @@ named! {
         HookFailed = "hook-failed",
         HookSlow = "hook-slow",
         UnitStalled = "unit-stalled",
+        OfferUnreachable = "offer-unreachable",
+        OfferRefused = "offer-refused",
+        OfferGone = "offer-gone",
         RemovalBlocked = "removal-blocked",
     }
 }

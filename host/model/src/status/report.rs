@@ -27,6 +27,8 @@ pub struct Status {
     pub model: ModelStatus,
     pub machines: BTreeMap<MachineId, MachineStatus>,
     pub applications: BTreeMap<AppName, AppStatus>,
+    pub saas: BTreeMap<AppName, super::SaasStatus>,
+    pub offers: BTreeMap<crate::OfferName, super::OfferStatus>,
     pub integrations: Vec<Integration>,
     pub storage: BTreeMap<crate::storage::StorageId, crate::storage::StorageStatus>,
     pub problems: Vec<Problem>,
@@ -57,7 +59,9 @@ impl Status {
     pub fn has(&self, entity: &Entity) -> bool {
         match entity {
             Entity::Machine(id) => self.machines.contains_key(id),
-            Entity::Application(name) => self.applications.contains_key(name),
+            Entity::Application(name) => {
+                self.applications.contains_key(name) || self.saas.contains_key(name)
+            }
             Entity::Unit(name) => self.unit(name).is_some(),
         }
     }
@@ -181,7 +185,7 @@ pub struct UnitStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Integration {
     pub relation: Relation,
-    /// `joining` or `broken`, unless it is simply in place.
+    /// Such as `joining` or `broken`, unless it is simply in place.
     pub message: String,
 }
 

@@ -48,6 +48,8 @@ pub fn status(inputs: &Inputs, findings: &[Finding]) -> Status {
         },
         machines: model.machines.iter().map(machine).collect(),
         applications: model.applications.iter().map(application).collect(),
+        saas: inputs.saas_rows(),
+        offers: inputs.offer_rows(),
         integrations: model.relations.iter().map(|(id, r)| inputs.integration(*id, r)).collect(),
         storage: model.storage_status(),
         problems: Vec::new(),
@@ -349,6 +351,14 @@ impl Inputs<'_> {
     }
 
     fn integration(&self, id: RelationId, relation: &Relation) -> Integration {
+        if let Some((state, why)) = self.model.link_state(id) {
+            let message = match state {
+                crate::offers::LinkState::Joined => String::new(),
+                _ if why.is_empty() => state.to_string(),
+                _ => format!("{state}: {why}"),
+            };
+            return Integration { relation: relation.clone(), message };
+        }
         let has_joined = |app| self.model.members_of(id, app).any(|(_, member)| member.in_scope);
         let message = match relation.life {
             Life::Dying => "broken",

@@ -56,6 +56,7 @@ pub fn unsettled(inputs: &Inputs, status: &Status) -> Vec<Unsettled> {
             add(Some(Entity::Unit(name.clone())), reason.into());
         }
     }
+    all.extend(inputs.unsettled_saas(status));
     all
 }
 

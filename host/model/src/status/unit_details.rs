@@ -49,6 +49,8 @@ pub struct UnitDetails {
 pub struct RelationDetails {
     pub relation_id: RelationId,
     pub endpoint: EndpointName,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub cross_model: bool,
     pub related_endpoint: EndpointName,
     /// The other side's.
     pub application_data: Data,
@@ -65,9 +67,23 @@ pub struct MemberDetails {
     pub data: Data,
 }
 
+/// Of another model's units, only those in scope are known.
+fn related<'a>(
+    model: &'a Model,
+    name: &'a UnitName,
+    id: RelationId,
+    relation: &'a Relation,
+) -> impl Iterator<Item = &'a UnitName> {
+    let far = model.links.get(&id).into_iter().flat_map(move |it| model.members_of(id, &it.remote));
+    let far = far.filter(|(_, member)| member.in_scope).map(|(unit, _)| unit);
+    model.counterparts(name, relation).map(|(unit, _)| unit).chain(far)
+}
+
 impl ShowUnits {
     pub fn answer(&self, model: &Model) -> Result<BTreeMap<UnitName, UnitDetails>, Refusal> {
-        if let Some(related) = &self.related_unit {
+        if let Some(related) =
+            self.related_unit.as_ref().filter(|it| !model.remotes.contains(&it.app))
+        {
             model.unit(related)?;
         }
         let describe = |unit: &UnitRef| {
@@ -87,7 +103,7 @@ impl ShowUnits {
             model.takes_part(name, *id, relation)
                 && self.endpoint.as_ref().is_none_or(|wanted| *wanted == end.endpoint)
                 && self.related_unit.as_ref().is_none_or(|wanted| {
-                    model.counterparts(name, relation).any(|(other, _)| other == wanted)
+                    related(model, name, *id, relation).any(|other| other == wanted)
                 })
         });
         Ok(UnitDetails {
@@ -115,12 +131,13 @@ impl ShowUnits {
         let wanted = |other: &&UnitName| {
             !self.app_only && self.related_unit.as_ref().is_none_or(|wanted| wanted == *other)
         };
-        let related = model.counterparts(name, relation).map(|(other, _)| other).filter(wanted);
+        let related = related(model, name, id, relation).filter(wanted);
         let far = relation.far_end(&name.app);
         let bag = model.app_bags.get(&(id, far.app.clone()));
         RelationDetails {
             relation_id: id,
             endpoint: end.endpoint.clone(),
+            cross_model: model.links.contains(&id),
             related_endpoint: far.endpoint.clone(),
             application_data: bag.map(|bag| bag.data.clone()).unwrap_or_default(),
             local_unit: (!self.app_only).then(|| member(name)),

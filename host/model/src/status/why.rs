@@ -118,6 +118,7 @@ impl Inputs<'_> {
     fn require(&self, entity: &Entity) -> Result<(), Refusal> {
         match entity {
             Entity::Machine(id) => self.model.machine(*id).map(drop),
+            Entity::Application(name) if self.model.remotes.contains(name) => Ok(()),
             Entity::Application(name) => self.model.application(name).map(drop),
             Entity::Unit(name) => self.model.unit(name).map(drop),
         }
@@ -240,8 +241,15 @@ impl Inputs<'_> {
     }
 
     fn app_facts(&self, name: &AppName, status: &Status) -> Option<Facts> {
-        let (app, row) = (self.model.applications.get(name)?, status.applications.get(name)?);
         let mut facts = Facts::default();
+        if let Some(row) = status.saas.get(name) {
+            facts.life(row.life);
+            facts.add("Status", self.describe(&row.status));
+            facts.add("Offer", &row.url);
+            facts.add_each("Relation", self.model.relations_of(name).map(|(_, found, _)| found));
+            return Some(facts);
+        }
+        let (app, row) = (self.model.applications.get(name)?, status.applications.get(name)?);
         facts.life(row.life);
         facts.add("Status", self.describe(&row.status));
         facts.add("Charm", &row.charm);

@@ -75,6 +75,7 @@ impl Rig {
             endpoint: endpoint.parse().unwrap(),
             implicit: endpoint == "juju-info",
             remote_app: unit(member).app,
+            remote_model: None,
             in_scope: false,
             addresses: None,
             own: [].into(),

@@ -1,6 +1,6 @@
 use std::io::Write;
 
-use coven_model::bundle::{Access, Application};
+use coven_model::bundle::Application;
 use zip::{ZipWriter, write::SimpleFileOptions};
 
 use super::*;
@@ -61,16 +61,13 @@ applications:
 }
 
 #[test]
-fn offers_are_read_and_then_refused_by_name() {
-    let bundle = "saas: {logs: {url: 'c:admin/m.logs'}}
-applications: {db: {charm: ./db, offers: {pg: {endpoints: [db], acl: {bob: consume}}}}}
-relations: [[db, logs]]";
+fn an_offer_is_made_once() {
+    let bundle =
+        "applications: {db: {charm: ./db, offers: {pg: {endpoints: [db], acl: {bob: consume}}}}}";
     let mut site = Site::new();
-    assert_eq!(app(&site.read(bundle), "db").offers["pg"].value.acl["bob"], Access::Consume);
-    let faults = site.deploy(bundle).unwrap_err();
-    assert_eq!(faults.len(), 2, "{faults:?}");
-    assert!(faults[0].starts_with("b.yaml: line 1: saas.logs: cannot deploy \"saas\""));
-    assert!(faults[1].starts_with("b.yaml: line 2: applications.db.offers.pg: cannot deploy"));
+    let changes = site.deploy(bundle).unwrap();
+    assert_eq!(changes[1..], ["offer db as pg", "grant bob consume access to offer pg"]);
+    assert_eq!(site.deploy(bundle), Ok(Vec::new()));
 }
 
 #[test]

@@ -28,6 +28,7 @@ pub fn check(refresh: &Refresh, resolved: &ResolvedCharm, model: &Model) -> Resu
     }
     check_base(refresh, new, model)?;
     check_architectures(app, new, model)?;
+    model.check_offers_fit(app, new)?;
     check_relations(app, new, model)
 }
 

@@ -9,7 +9,8 @@ use crate::{
     AttemptKey,
     agent::Update,
     commands::{Integrate, RemoveMachines, RemoveRelation, RemoveUnits, Resolve},
-    observed::Task,
+    observed::{Outage, Task},
+    offers::tests::pair::{name, offering, relate, sync},
     provider::{CloudError, ErrorKind, InstanceState, Started},
     state::Activity,
     status::Code,
@@ -194,6 +195,24 @@ const CAUSES: &[(&str, &[Code], Stage)] = &[
         w.start(1);
         w.command::<RemoveUnits>(json!({"units": ["web/1"]}));
         w.fail_at(Task::Stop, ErrorKind::Invalid, "node1 is locked");
+    }),
+    ("an offer's controller is down", &[Code::OfferUnreachable], |w| {
+        relate(&mut offering(), w, "token");
+        let said = "no contact at 10.0.8.5:17070: cannot connect: Connection refused";
+        let (error, since) = (crate::Refusal::unavailable(said), w.now);
+        w.pass("20s");
+        let outage = Outage { error, count: 6, since, retry_at: w.now };
+        w.observed.outages.insert(crate::Digest::of("token"), outage);
+    }),
+    ("an offer refuses", &[Code::OfferRefused], |w| {
+        let mut other = offering();
+        relate(&mut other, w, "token");
+        other.model.offers.get_mut(&name("pg")).unwrap().access.clear();
+        sync(&mut other, w, "token");
+    }),
+    ("an offer was removed", &[Code::OfferGone], |w| {
+        relate(&mut offering(), w, "token");
+        w.model.lose_offer(&name("pg"), w.now);
     }),
 ];
 

@@ -1,0 +1,207 @@
+"""Relations between models: on two clouds of one controller, and on two controllers."""
+
+import json
+
+import yaml
+
+from harness import eventually
+from harness.definitions import clouds
+
+DB = {
+    "db-relation-created": """
+        uri=$(secret-add --label password word=first)
+        secret-grant "$uri"
+        relation-set --app uri="$uri"
+    """,
+    "db-relation-changed": """
+        if [ -n "${JUJU_REMOTE_UNIT:-}" ]; then
+            status-set active "asked for $(relation-get want)"
+        fi
+    """,
+    "db-relation-broken": """
+        secret-remove "$(secret-ids)"
+        status-set active alone
+    """,
+    "secret-remove": 'secret-remove "$JUJU_SECRET_ID" --revision "$JUJU_SECRET_REVISION"',
+}
+
+WEB = {
+    "db-relation-created|config-changed": """
+        for id in $(relation-ids db); do relation-set -r "$id" want="$(config-get want)"; done
+    """,
+    "db-relation-changed": """
+        uri=$(relation-get --app uri "$JUJU_REMOTE_APP")
+        if word=$(secret-get "${uri:-none}" word --label db); then status-set active "$word"; fi
+    """,
+    "secret-changed": 'status-set active "$(secret-get --label db word --refresh)"',
+    "db-relation-broken": "status-set active alone",
+}
+
+
+def charms(charm):
+    options = {"want": {"type": "string", "default": "books"}}
+    return (
+        charm("db", hooks=DB, provides={"db": "sql"}),
+        charm("web", hooks=WEB, options=options, requires={"db": "sql"}),
+    )
+
+
+def says(model, unit, message):
+    def check():
+        said = model.unit(unit)["workload-status"].get("message")
+        assert said == message
+        return True
+
+    eventually(check, f"{unit} to say {message!r}")
+
+
+def inside(model, unit, script):
+    return model.run("exec", "--unit", unit, script).stdout.strip()
+
+
+def change_password(model, word):
+    inside(model, "db/0", f'secret-set "$(secret-ids)" word={word}')
+
+
+def connections(model):
+    return model.json("offers")["pg"].get("connections", [])
+
+
+def problems(model):
+    return [problem["code"] for problem in model.status()["problems"]]
+
+
+def test_two_clouds_exchange_data_and_a_secret(coven, controller, charm, snapshot):
+    # A second controller is here only for its dev cloud.
+    socket = coven.bootstrap("spare").dev_socket
+    entry = {"type": "dev", "endpoint": f"unix://{socket}", "auth-types": ["empty"]}
+    coven.run("switch", "dev")
+    coven.run("add-cloud", "far", "-f-", stdin=clouds(far=entry))
+    data, front = controller.add_model("data", "far"), controller.add_model("front")
+    db, web = charms(charm)
+    data.run("deploy", db)
+    front.run("deploy", web)
+    shown = [
+        coven.fails("offer", "data.db"),
+        coven.fails("offer", "data.db:dv"),
+        coven.run("offer", "data.db:db", "pg"),
+        coven.run("find-offers"),
+        coven.run("show-offer", "data.pg"),
+        front.fails("consume", "data.pq"),
+        data.fails("consume", "data.pg"),
+        front.fails("consume", "data.pg", "web"),
+        front.run("consume", "data.pg", "store"),
+        front.fails("deploy", db, "store"),
+        front.run("integrate", "web", "store"),
+    ]
+    says(data, "db/0", "asked for books")
+    says(front, "web/0", "first")
+    assert (data.status()["model"]["cloud"], front.status()["model"]["cloud"]) == ("far", "dev")
+
+    change_password(data, "second")
+    says(front, "web/0", "second")
+    eventually(lambda: "secret-remove" in db.hooks("db/0"), "the old revision to be unread")
+    assert front.json("secrets") == {}
+
+    asked = inside(front, "web/0", 'relation-model-get -r "$(relation-ids db)" --format json')
+    assert json.loads(asked) == {"uuid": data.uuid}
+    goals = json.loads(inside(front, "web/0", "goal-state --format json"))
+    assert goals["relations"]["db"]["admin/data.pg"]["status"] == "joined"
+    (relation,) = front.json("show-unit", "web/0")["web/0"]["relation-info"]
+    assert relation["cross-model"] and list(relation["related-units"]) == ["store/0"]
+    saas = front.status()["application-endpoints"]["store"]
+    assert (saas["url"], saas["relations"]) == ("admin/data.pg", {"db": ["web"]})
+    assert data.status()["offers"]["pg"]["active-connected-count"] == 1
+
+    def table(model, heading):
+        sections = model.run("status").stdout.split("\n\n")
+        return next(section for section in sections if section.startswith(heading)).strip() + "\n"
+
+    eventually(lambda: "asked for books" in table(front, "SAAS"), "the offer's status to cross")
+    shown += [
+        table(front, "SAAS"),
+        table(data, "Offer"),
+        data.run("offers"),
+        coven.fails("remove-offer", "data.pg"),
+        data.fails("remove-application", "db"),
+        front.fails("remove-application", "store"),
+        front.fails("suspend-relation", 0),
+    ]
+    snapshot(*shown, masks={r"remote-[0-9a-f]{32}": "remote-[HEX]"})
+
+    data.run("suspend-relation", 0, "--message", "over quota")
+    says(front, "web/0", "alone")
+    says(data, "db/0", "alone")
+    assert "suspended: over quota" in front.run("status", "--relations").stdout
+    assert "not found" in front.attempt("exec", "--unit", "web/0", "secret-get --label db").stderr
+    data.run("resume-relation", 0)
+    says(front, "web/0", "first")
+    says(data, "db/0", "asked for books")
+
+    data.destroy()
+    says(front, "web/0", "alone")
+    assert problems(front) == ["offer-gone"]
+    front.run("remove-saas", "store")
+    assert "application-endpoints" not in front.wait()
+
+
+def test_two_controllers_lose_nothing_when_either_restarts(coven, charm, tmp_path):
+    east, west = coven.bootstrap("east"), coven.bootstrap("west")
+    data, front = east.add_model("data"), west.add_model("front")
+    db, web = charms(charm)
+
+    def deploy(model, *flags, **bundle):
+        (tmp_path / "bundle.yaml").write_text(yaml.safe_dump(bundle))
+        return model.run("deploy", tmp_path / "bundle.yaml", *flags)
+
+    offers = {"pg": {"endpoints": ["db"]}}
+    deploy(data, applications={"db": {"charm": str(db.path), "num_units": 1, "offers": offers}})
+    bundle = {
+        "saas": {"pg": {"url": "east:admin/data.pg"}},
+        "applications": {"web": {"charm": str(web.path), "num_units": 1}},
+        "relations": [["web:db", "pg:db"]],
+    }
+    assert "consume offer east:admin/data.pg as pg" in deploy(front, "--dry-run", **bundle).stdout
+    deploy(front, **bundle)
+    assert "No changes" in deploy(front, **bundle).stderr
+    assert yaml.safe_load(front.run("export-bundle").stdout)["saas"] == bundle["saas"]
+    exported, overlay = yaml.safe_load_all(data.run("export-bundle").stdout)
+    assert "relations" not in exported and overlay["applications"]["db"]["offers"] == offers
+    says(data, "db/0", "asked for books")
+    says(front, "web/0", "first")
+
+    east.kill()
+    front.run("config", "web", "want=maps")
+    # That shortens the time for which an outage goes unreported.
+    front.run("model-config", "agent-timeout=1s")
+    eventually(lambda: problems(front) == ["offer-unreachable"])
+    assert east.address in front.run("why", "pg").stdout
+    front.run("model-config", "--reset", "agent-timeout")
+    east.start()
+    says(data, "db/0", "asked for maps")
+
+    west.kill()
+    change_password(data, "second")
+    west.start()
+    says(front, "web/0", "second")
+    assert not any("departed" in hook for hook in db.hooks("db/0") + web.hooks("web/0"))
+
+    front.run("remove-saas", "pg")
+    assert "application-endpoints" not in front.wait()
+    eventually(lambda: connections(data) == [], "the offer to lose its consumer")
+    front.run("integrate", "web", "east:data.pg:db")
+    says(front, "web/0", "first")
+
+    east.kill()
+    assert "cannot reach" in front.fails("consume", "east:data.pg", "again").stderr
+    front.run("remove-saas", "pg")
+    says(front, "web/0", "alone")
+    assert front.status()["application-endpoints"]["pg"]["life"] == "dying"
+    front.run("remove-saas", "pg", "--force")
+    assert "application-endpoints" not in front.wait()
+    west.stop()
+    east.start()
+    coven.run("remove-offer", "east:data.pg", "--force")
+    says(data, "db/0", "alone")
+    assert "offers" not in data.wait()
+    west.start()
