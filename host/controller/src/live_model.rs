@@ -20,6 +20,8 @@ pub struct LiveModel {
     /// For each machine, what ends its agent's present connection.
     pub links: Mutex<BTreeMap<MachineId, CancellationToken>>,
     pub errands: Errands,
+    /// Held while the agents try connections for a consumer.
+    pub inquiry: Arc<tokio::sync::Mutex<()>>,
     pub log: Arc<ModelLog>,
     ended: CancellationToken,
 }
@@ -36,6 +38,7 @@ impl LiveModel {
             applied_groups: Mutex::default(),
             links: Mutex::default(),
             errands: Errands::default(),
+            inquiry: Arc::default(),
             ended: CancellationToken::new(),
         }
     }

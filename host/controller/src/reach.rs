@@ -4,15 +4,35 @@ use std::{net::SocketAddr, time::Duration};
 
 use coven_api::agent::{Errand, Outcome};
 use coven_model::{
-    MachineId,
-    reach::{self, Direction, Patience, Plan},
+    MachineId, Refusal,
+    reach::{self, Direction, Inquiry, Patience, Plan, Testimony},
 };
 use futures_util::future::join_all;
 
-use crate::live_model::LiveModel;
+use crate::{
+    live_model::LiveModel,
+    offers::{FarCall, Visit},
+};
 
 /// How much longer than its connections an agent may take.
 const GRACE: Duration = Duration::from_secs(20);
+
+impl FarCall for Inquiry {
+    async fn answer(self, Visit { controller, live, pass }: Visit) -> Result<Testimony, Refusal> {
+        let turn = live.inquiry.clone().lock_owned().await;
+        let model = live.state.read();
+        let neighbour = model.pass(pass)?.consumer.and_then(|uuid| controller.model(uuid).ok());
+        let neighbour = neighbour.map(|consumer| consumer.state.read());
+        let (plan, listeners, kept_out) = self.plan(&model, pass, neighbour.as_deref())?;
+        // A consumer that hangs up gets no next turn the sooner.
+        let trials = tokio::spawn(async move {
+            let _turn = turn;
+            carry_out(&live, plan, self.timeout).await
+        });
+        let direction = trials.await.map_err(|error| Refusal::unavailable(error.to_string()))?;
+        Ok(Testimony { direction, listeners, kept_out })
+    }
+}
 
 pub async fn carry_out(live: &LiveModel, plan: Plan, patience: Patience) -> Direction {
     let Plan { mut direction, knocks } = plan;

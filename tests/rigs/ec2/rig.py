@@ -27,10 +27,17 @@ class Ec2Rig:
     name = "ec2"
     user_data_limit: int | None = account.USER_DATA_LIMIT
 
-    def __init__(self, directory: Path, host: str = "127.0.0.1", network: str | None = None):
+    def __init__(
+        self,
+        directory: Path,
+        host: str = "127.0.0.1",
+        network: str | None = None,
+        public: str | None = None,
+    ):
         self._directory = directory
         self._host = host
         self._network = Addresses(network).network
+        self._public = Addresses(public).network
         self._access_key = "AKIA" + secrets.token_hex(8).upper()
         self._secret_key = secrets.token_hex(20)
         self._user_data: dict[str, bytes] = {}
@@ -44,7 +51,7 @@ class Ec2Rig:
         self._service = Service(self._directory / "moto.log", self._host)
         keys = [self._access_key, self._secret_key]
         self._service.start(
-            [sys.executable, "-m", "rigs.ec2.server", str(self._network), *keys],
+            [sys.executable, "-m", "rigs.ec2.server", str(self._network), str(self._public), *keys],
             {
                 "PYTHONPATH": str(TESTS),
                 "AWS_CONFIG_FILE": os.devnull,

@@ -1,6 +1,6 @@
 """moto's EC2, with signatures and IAM policy checked, and some refusals of AWS's that it lacks.
 
-Usage: server.py NETWORK ACCESS_KEY SECRET_KEY LISTENING_FD
+Usage: server.py NETWORK PUBLIC_NETWORK ACCESS_KEY SECRET_KEY LISTENING_FD
 
 In the working directory, `full/ZONE` makes a zone full, and `console/ID` is an instance's console.
 moto only echoes `ClientToken`, and that stays so: not every EC2-like cloud honours it.
@@ -80,9 +80,9 @@ def read_console(call: Any) -> ActionResult:
     return ActionResult(result)
 
 
-def make_network(network: str) -> None:
+def make_network(network: str, public: str) -> None:
     """Replaces moto's addresses, the public ones of which belong to real hosts."""
-    elastic_network_interfaces.random_public_ip = Addresses().take  # type: ignore[attr-defined]
+    elastic_network_interfaces.random_public_ip = Addresses(public).take  # type: ignore[attr-defined]
     backend = ec2_backends[DEFAULT_ACCOUNT_ID][REGION]
     for resources in backend.vpcs, backend.subnets, backend.groups:
         resources.clear()
@@ -112,9 +112,9 @@ def exit_with_parent() -> None:
 
 
 def main() -> None:
-    network, access_key, secret_key, listener = sys.argv[1:]
+    network, public, access_key, secret_key, listener = sys.argv[1:]
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    make_network(network)
+    make_network(network, public)
     make_user(access_key, secret_key)
     app = create_backend_app("ec2")
     app.before_request(keep_raw_body)

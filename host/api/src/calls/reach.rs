@@ -3,12 +3,17 @@
 use coven_model::{
     AppName,
     commands::EndpointRef,
-    reach::{Direction, Patience},
+    reach::{Direction, Inquiry, Patience, Testimony},
 };
 use serde::{Deserialize, Serialize};
 
 super::calls! { ModelCall:
     "check-relation" CheckRelation => RelationCheck;
+}
+
+// From a consuming controller, whose bearer token is a ticket's.
+super::calls! { ModelCall:
+    "check-offer" Inquiry => Testimony;
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -95,9 +95,10 @@ fn describe(check: &RelationCheck) -> String {
 
 fn conclusions(direction: &Direction) -> Vec<String> {
     let Direction { from, to, trials, left_out, findings } = direction;
-    let open = trials.iter().filter(|trial| trial.outcome == Outcome::Open).count();
-    let tally = match (trials.len(), left_out) {
-        (0, _) => "no opened port to try".into(),
+    let count = |outcome| trials.iter().filter(|trial| trial.outcome == outcome).count();
+    let open = count(Outcome::Open);
+    let tally = match (trials.len() - count(Outcome::Skipped), left_out) {
+        (0, _) => "nothing to try".into(),
         (all, 0) => format!("{open} of {all} got through"),
         (all, more) => format!("{open} of {all} got through, and {more} more were not tried"),
     };

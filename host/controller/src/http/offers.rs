@@ -44,7 +44,7 @@ pub fn routes(routes: Routes) -> Routes {
         .model_call(resume)
 }
 
-fn far_call<C: FarCall>(routes: Routes) -> Routes {
+pub(super) fn far_call<C: FarCall>(routes: Routes) -> Routes {
     let path = format!("/v1/models/{{model}}/{}", C::NAME);
     routes.need(Need::Nothing).raw(Method::POST, &path, visit::<C>)
 }

@@ -52,15 +52,18 @@ named! {
 
 impl Model {
     /// With the reason for it. None for a relation within the model.
-    pub(crate) fn link_state(&self, id: RelationId) -> Option<(LinkState, &str)> {
+    pub(crate) fn link_state(&self, id: RelationId) -> Option<(LinkState, String)> {
         let link = self.links.get(&id)?;
         let has_joined = self.members_of(id, &link.remote).any(|(_, member)| member.in_scope);
         Some(match &link.hold {
-            _ if !self.is_alive(id) => (LinkState::Broken, ""),
-            Some(Hold::Suspended(why)) => (LinkState::Suspended, why.as_str()),
-            Some(Hold::Refused(why)) => (LinkState::Error, why.as_str()),
-            None if has_joined => (LinkState::Joined, ""),
-            None => (LinkState::Joining, ""),
+            _ if !self.is_alive(id) => (LinkState::Broken, String::new()),
+            Some(Hold::Suspended(why)) => (LinkState::Suspended, why.clone()),
+            Some(Hold::Refused(why)) => (LinkState::Error, why.clone()),
+            None => match self.ingress_refusal(id) {
+                Some(why) => (LinkState::Error, why),
+                None if has_joined => (LinkState::Joined, String::new()),
+                None => (LinkState::Joining, String::new()),
+            },
         })
     }
 
@@ -73,7 +76,7 @@ impl Model {
             consumer: far.app.clone(),
             endpoint: own.endpoint.clone(),
             state,
-            message: message.into(),
+            message,
             since: self.links.get(&id)?.since,
         })
     }

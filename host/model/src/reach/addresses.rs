@@ -68,8 +68,8 @@ impl Model {
             return Some(Addresses::at_home(facts.address, &stated));
         };
         let exit = self.translating_host(on).unwrap_or(machine).public_address()?;
-        let stated = if crossing.via.is_empty() { stated } else { crossing.via };
-        Some(Addresses::abroad(facts, machine.public_address()?, exit, &stated))
+        let stated = if crossing.via.is_empty() { &stated } else { crossing.via };
+        Some(Addresses::abroad(facts, machine.public_address()?, exit, stated))
     }
 
     /// The host of a container that is behind NAT.

@@ -4,6 +4,7 @@
 mod addresses;
 mod guard;
 mod ingress;
+mod inquiry;
 mod networks;
 mod plan;
 mod report;
@@ -13,6 +14,7 @@ mod tests;
 pub use addresses::Addresses;
 pub use guard::Asker;
 pub use ingress::Admitted;
+pub use inquiry::{Inquiry, Testimony};
 pub use networks::{
     Barred, MAX_NETWORKS, Networks, check_destination, network, networks, unwrapped,
 };
@@ -30,7 +32,7 @@ pub struct Crossing<'a> {
     pub offering: bool,
     pub suspended: bool,
     /// What `integrate --via` gave.
-    via: Networks,
+    via: &'a Networks,
 }
 
 impl Crossing<'_> {
@@ -42,7 +44,8 @@ impl Crossing<'_> {
 
 impl Model {
     pub fn crossing(&self, id: RelationId) -> Option<Crossing<'_>> {
-        let _ = id;
-        None
+        let (link, (near, far)) = (self.links.get(&id)?, self.ends(id)?);
+        let offering = self.remote_of(id)?.consumed().is_none();
+        Some(Crossing { id, near, far, offering, suspended: self.is_held(id), via: &link.via })
     }
 }

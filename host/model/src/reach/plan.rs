@@ -1,9 +1,6 @@
 //! Which connections `check-relation` tries, from the units of one model.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    net::{IpAddr, SocketAddr},
-};
+use std::{collections::BTreeMap, net::SocketAddr};
 
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +58,14 @@ impl Model {
         from: Option<&AppName>,
     ) -> Result<(RelationId, Vec<[&RelationEnd; 2]>), Refusal> {
         let (id, relation) = self.relation_between(ends)?;
+        if self.crossing(id).is_some_and(|crossing| crossing.offering) {
+            return Err(Refusal::unsupported("an offering model cannot ask a consumer's agents")
+                .hint("run `coven check-relation` in the consuming model"));
+        }
+        if self.is_held(id) {
+            return Err(Refusal::conflict(format!("relation \"{relation}\" is not in force"))
+                .hint("`coven status --relations` says why"));
+        }
         let (other, one) = (relation.far_end(&ends[0].app), relation.far_end(&ends[1].app));
         let mut ways = vec![[one, other], [other, one]];
         ways.retain(|[start, _]| from.is_none_or(|app| *app == start.app));
@@ -79,13 +84,6 @@ impl Model {
             (name.number, Vec::from_iter(open.map(|(ports, _)| *ports)))
         });
         of_units.filter(|(_, ports)| !ports.is_empty()).collect()
-    }
-
-    /// The addresses that the cloud lists for the units at one end.
-    pub fn listed_addresses(&self, end: &RelationEnd) -> BTreeSet<IpAddr> {
-        let instances = (self.units_of(&end.app))
-            .filter_map(|(_, unit)| self.machines.get(&unit.machine)?.instance.as_ref());
-        instances.flat_map(|instance| &instance.addresses).map(|address| address.ip).collect()
     }
 
     /// From this model's units at one end of a relation, to the far end's `listeners`.

@@ -5,7 +5,9 @@ use std::{collections::BTreeSet, fmt};
 use serde::{Deserialize, Serialize};
 
 use super::MAX_TRIALS;
-use crate::{AppName, Model, RelationId, UnitName, ports::PortRange, state::RelationEnd, text};
+use crate::{
+    AppName, Model, RelationId, UnitName, offers::tidy, ports::PortRange, state::RelationEnd, text,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -78,6 +80,8 @@ impl Direction {
         for trial in &mut self.trials {
             trial.from.app.clone_from(&from.app);
             trial.to.app.clone_from(&to.app);
+            trial.address = tidy(&trial.address);
+            trial.reason = trial.reason.as_deref().map(tidy);
         }
         Self { trials: self.trials, left_out: self.left_out, ..Self::new(from, to) }
     }
@@ -138,7 +142,8 @@ fn unblocking(model: &Model, id: RelationId, trial: &Trial, kept_out: Option<&st
     };
     if let Some(why) = kept_out {
         return format!(
-            "in {to}'s model, {why}: widen that option, or narrow {from}'s egress-subnets"
+            "in {to}'s model, {}: widen that option, or narrow {from}'s egress-subnets",
+            tidy(why)
         );
     }
     let sources = model.egress_of(id, from).iter().map(ToString::to_string).collect::<Vec<_>>();

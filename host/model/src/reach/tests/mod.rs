@@ -1,3 +1,5 @@
+mod across;
+
 use serde_json::json;
 
 use super::{guard::Guard, *};
