@@ -196,7 +196,7 @@ def test_a_relay_can_neither_read_nor_forge(site, charm, tmp_path):
 
     # Nor does it take orders from a stranger.
     for message, refusal in [
-        ("control", b"only the controller"),
+        ({"control": "any"}, b"only the controller"),
         ("retire", b"only the controller"),
         ({"fetch": {"token": token}}, b"no such grant"),
     ]:

@@ -2,13 +2,13 @@
 
 use std::{io::ErrorKind, net::SocketAddr, time::Duration};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use coven_api::agent::{Errand, Outcome};
-use coven_model::reach;
+use coven_model::{reach, text};
 use futures_util::future::join_all;
 use tokio::{net::TcpStream, sync::Semaphore, time::timeout};
 
-use crate::{containers, layout::Layout};
+use crate::{containers, layout::Layout, link};
 
 /// Leaves the hooks their share of the agent's file descriptors.
 static SOCKETS: Semaphore = Semaphore::const_new(256);
@@ -19,6 +19,10 @@ pub async fn run(layout: &Layout, errand: Errand) -> Result<Outcome> {
         Errand::Knock { at, patience } => {
             Outcome::Knocked(join_all(at.into_iter().map(|at| knock(at, patience.get()))).await)
         }
+        Errand::TryController(endpoint) => match endpoint.try_reaching(link::PATIENCE).await {
+            Ok(()) => Outcome::Reached,
+            Err(failures) => bail!("{}", text::list(failures)),
+        },
     })
 }
 

@@ -39,7 +39,8 @@ pub fn run(layout: &Layout, machine: MachineId) -> Result<()> {
     Ok(())
 }
 
-const FILES: [&str; 11] = [
+const FILES: [&str; 12] = [
+    "controller.json",
     "relays",
     "first-boot",
     "keep-agent",

@@ -85,6 +85,8 @@ pub enum Errand {
     Carry(CarriedRequest),
     /// Try a TCP connection to each of these.
     Knock { at: Vec<SocketAddr>, patience: reach::Patience },
+    /// Make a TLS connection to the controller that the model may move to.
+    TryController(crate::client::Endpoint),
 }
 
 /// What came of an [`Errand`].
@@ -94,6 +96,7 @@ pub enum Outcome {
     Carried(CarriedReply),
     /// For each address in turn, how it went or why it was not tried.
     Knocked(Vec<Result<reach::Outcome, String>>),
+    Reached,
 }
 
 /// An HTTP request whose body, if it has one, is JSON. It names no destination: an agent has one.

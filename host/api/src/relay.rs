@@ -44,6 +44,12 @@ pub const STALL: Duration = Duration::from_secs(60);
 
 pub type Stream = tokio_rustls::client::TlsStream<TcpStream>;
 
+/// Which controller a connection is for, since a relay serves several once a model has moved. A
+/// client offers it in TLS as if it were a protocol, which the relay can read and a controller ignores.
+pub fn label(ca_certificate: &str) -> String {
+    format!("coven/{}", Digest::of(ca_certificate.trim()))
+}
+
 /// The file `relay.json` in [`HOME`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Config {
@@ -55,8 +61,9 @@ pub struct Config {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Open {
-    /// Replaces any earlier one. The controller sends [`Ping`]s, and the relay [`Notice`]s.
-    Control,
+    /// Replaces any earlier one with this [`label`]. The controller sends [`Ping`]s, and the relay
+    /// [`Notice`]s.
+    Control(String),
     /// The rest is the bytes of the machine's connection that was announced with this number.
     Carry(u64),
     /// Lets the holder of `token` fetch a blob once. The answer is an [`Answer`].

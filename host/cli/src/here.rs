@@ -1,6 +1,8 @@
 //! A controller's directory on this machine: the controller itself if it runs here, and what this
 //! client needs to log in to its machines and to clean up after it.
 
+mod lending;
+
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
     io::{ErrorKind, Read, Seek, SeekFrom},
@@ -170,8 +172,8 @@ impl Here {
 
     /// Starts whatever is not running, and says whether that included the controller.
     pub async fn start(&self, controller: &Controller) -> Result<bool> {
-        if self.dev_cloud().exists() {
-            self.start_dev_cloud().await?;
+        for home in self.lenders().iter().chain([self]).filter(|it| it.dev_cloud().exists()) {
+            home.start_dev_cloud().await?;
         }
         if self.pid().is_some() {
             return Ok(false);
@@ -201,9 +203,19 @@ impl Here {
         Err(Refusal::unavailable(format!("cannot stop the controller, process {number}")))
     }
 
-    /// Leaves no process and no file.
+    /// Leaves no process and no file, but for a dev cloud that another controller still uses.
     pub async fn remove(&self) -> Result<(), Refusal> {
         self.stop().await?;
+        let lenders = self.lenders();
+        self.remove_all_but_dev_cloud()?;
+        let unused = |home: &&Self| !home.state().exists() && !home.lends_dev_cloud();
+        for home in lenders.iter().chain([self]).filter(unused) {
+            home.remove_directory()?;
+        }
+        Ok(())
+    }
+
+    fn remove_directory(&self) -> Result<(), Refusal> {
         tokio::task::block_in_place(|| coven_devcloud::shut_down(&self.dev_cloud()))
             .map_err(|why| Refusal::unavailable(format!("cannot stop the dev cloud: {why:#}")))?;
         match fs::remove_dir_all(&self.dir) {

@@ -11,6 +11,7 @@ mod error;
 mod files;
 mod here;
 mod manual;
+mod moved;
 mod not_yet;
 mod offers;
 mod plugin_file;

@@ -13,7 +13,7 @@ const COMMANDS: &str = "\
     add-k8s add-secret-backend add-space add-user attach-storage bind change-user-password \
     create-backup create-storage-pool dashboard debug-code debug-hooks disable-command \
     disable-user download-backup enable-command enable-ha enable-user grant \
-    grant-cloud import-ssh-key login logout migrate register \
+    grant-cloud import-ssh-key login logout register \
     remove-user revoke revoke-cloud scale-application \
     show-user subnets unregister upgrade-controller upgrade-model users whoami";
 

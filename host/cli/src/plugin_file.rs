@@ -52,7 +52,7 @@ impl PluginFile {
 
     pub fn release(&self, allow_unsigned: bool) -> Release {
         let Inspection { manifest, digest, .. } = &self.inspection;
-        Release::offered(manifest, *digest, self.signers.clone(), allow_unsigned)
+        Release::offered(manifest, *digest, self.signers.clone(), &self.signatures, allow_unsigned)
     }
 
     pub fn signed(&self) -> SignedPlugin {

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{Error, Result},
     files::{Account, Controllers},
+    moved,
 };
 
 /// Reads `COVEN_NAME`, or else Juju's `JUJU_NAME`, and gives the one that it read.
@@ -91,6 +92,7 @@ impl Controller {
     pub fn explain(&self, error: client::Error) -> Error {
         let name = &self.name;
         let hint = match &error {
+            client::Error::Refused(Refusal { moved: Some(to), .. }) => moved::hint(to, "MODEL"),
             client::Error::Refused(_) => return error.into(),
             client::Error::Unanswered(_) => {
                 "once the controller is back, see whether the change was made before you repeat it"
@@ -114,13 +116,12 @@ impl Controller {
                 .hint("make one with `coven add-model NAME`, or choose one with `coven switch`")
         })?;
         let mut models = self.call(&ListModels {}).await?;
-        let found = models.iter().position(|model| match wanted {
-            ModelId::Uuid(uuid) => model.uuid == *uuid,
-            ModelId::Name(owner, name) => {
-                model.name == *name && model.owner == *owner.as_ref().unwrap_or(&self.account.user)
-            }
-        });
+        let user = &self.account.user;
+        let found = models.iter().position(|it| wanted.names(it.uuid, &it.owner, &it.name, user));
         let Some(found) = found else {
+            if let Some(moved) = self.trace(wanted).await {
+                return Err(moved.into());
+            }
             let typed = wanted.to_string();
             return Err(Refusal::not_found(format!("model \"{}:{typed}\"", self.name))
                 .hint("`coven models` lists the models")
@@ -198,6 +199,22 @@ impl FromStr for ModelRef {
             (None, _) => Some(ModelId::Name(None, rest.parse()?)),
         };
         Ok(Self { controller, model })
+    }
+}
+
+impl ModelId {
+    /// Whether `user` means this model by it.
+    pub fn names(
+        &self,
+        uuid: ModelUuid,
+        owner: &UserName,
+        name: &ModelName,
+        user: &UserName,
+    ) -> bool {
+        match self {
+            Self::Uuid(wanted) => *wanted == uuid,
+            Self::Name(of, wanted) => wanted == name && of.as_ref().unwrap_or(user) == owner,
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use coven_model::{
     Model, ModelUuid, Refusal, RequestId, Timestamp, UserName,
     commands::{AddMachines, Command, Context, SshKey},
     preflight::probe::Probe,
+    records::Stored,
     registry::{NewModel, Registry, Relay},
     resource::Resource,
 };
@@ -43,8 +44,8 @@ pub struct Controller {
     dir: DataDir,
     store: Store,
     models: RwLock<BTreeMap<ModelUuid, Arc<LiveModel>>>,
-    /// Held while a model is added, so that a retry waits for the request that it repeats.
-    adding: tokio::sync::Mutex<()>,
+    /// Held while a model is added or moved, so that a retry waits for the request that it repeats.
+    pub adding: tokio::sync::Mutex<()>,
 }
 
 impl Controller {
@@ -57,7 +58,9 @@ impl Controller {
     ) -> Result<Arc<Self>, Refusal> {
         let registry: Registry = owner::load(&store, Key::Registry).await?;
         let mut models = Vec::new();
-        for (uuid, claim) in registry.models.iter() {
+        for (uuid, claim) in
+            registry.models.iter().filter(|(it, _)| registry.held_inactive(**it).is_none())
+        {
             let model = owner::load(&store, Key::Model(*uuid)).await;
             models.push(model.map_err(|error| error.at(format!("model \"{}\"", claim.name)))?);
         }
@@ -92,6 +95,10 @@ impl Controller {
         let logs = self.dir.logs(model.info.uuid);
         let live = Arc::new(LiveModel::new(self.store.clone(), model, logs));
         self.models.write().insert(live.uuid, live.clone());
+        if let Some(why) = self.registry.read().freeze_on(live.uuid) {
+            live.state.close(why);
+            return live;
+        }
         live.spawn(elections::run(live.clone()));
         live.spawn(crate::offers::run(self.clone(), live.clone()));
         if self.registry.read().probes.contains(&live.uuid) {
@@ -102,9 +109,27 @@ impl Controller {
     }
 
     pub fn model(&self, uuid: ModelUuid) -> Result<Arc<LiveModel>, Refusal> {
-        self.models.read().get(&uuid).cloned().ok_or_else(|| {
-            Refusal::not_found(format!("model {uuid}")).hint("`coven models` lists the models")
-        })
+        let live = self.models.read().get(&uuid).cloned();
+        live.ok_or_else(|| self.registry.read().absence_of(uuid))
+    }
+
+    /// Runs a model from its stored records, in place of any that is frozen.
+    pub async fn load_model(self: &Arc<Self>, uuid: ModelUuid) -> Result<(), Refusal> {
+        self.run_model(owner::load(&self.store, Key::Model(uuid)).await?);
+        Ok(())
+    }
+
+    pub async fn records(&self, uuid: ModelUuid) -> Result<Stored, Refusal> {
+        Ok(self.store.load(Key::Model(uuid)).await?)
+    }
+
+    /// Stores a model that has no claim, over whatever an earlier stay or try has left.
+    pub async fn replace_records(&self, model: Model) -> Result<(), Refusal> {
+        let key = Key::Model(model.info.uuid);
+        // After a commit that failed, the store takes no other until it has been read.
+        self.store.load(key).await?;
+        self.store.erase(key).await?;
+        owner::create(&self.store, key, model).await.map(drop)
     }
 
     /// The file of a blob that a request names. It stays for long enough to be named by a record.
@@ -193,13 +218,20 @@ impl Controller {
     pub async fn drop_model(&self, live: &LiveModel) -> Result<(), Refusal> {
         let uuid = live.uuid;
         self.registry.record(move |registry| registry.drop_claim(uuid)).await?;
-        // Past this point a failure leaves only what is never read again.
+        self.erase_model(uuid, Some(live)).await;
+        Ok(())
+    }
+
+    /// For a model that has no claim, so a failure leaves only what is never read again.
+    pub async fn erase_model(&self, uuid: ModelUuid, live: Option<&LiveModel>) {
         if let Err(error) = self.store.erase(Key::Model(uuid)).await {
             tracing::warn!("cannot erase the records of model {uuid}: {error}");
         }
-        live.log.erase();
+        match live {
+            Some(live) => live.log.erase(),
+            None => drop(std::fs::remove_dir_all(self.dir.logs(uuid))),
+        }
         self.models.write().remove(&uuid);
-        live.end();
-        Ok(())
+        live.into_iter().for_each(LiveModel::end);
     }
 }

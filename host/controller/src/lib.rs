@@ -13,6 +13,7 @@ mod errands;
 mod housekeeping;
 mod http;
 mod live_model;
+mod migration;
 mod model_log;
 mod offers;
 mod owner;
@@ -51,6 +52,7 @@ pub async fn serve(dir: &Path, builtins: Builtins) -> Result<(), Refusal> {
     let controller = Controller::open(dir, store, address, builtins).await?;
     tracing::info!("controller {} is listening on {address}", controller.registry.read().info.name);
     tokio::spawn(housekeeping::run(controller.clone()));
+    tokio::spawn(migration::run(controller.clone()));
     tokio::select! {
         outcome = http::serve(listener, controller) => outcome,
         _ = terminate.recv() => Ok(()),

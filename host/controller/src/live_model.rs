@@ -2,12 +2,12 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
 
-use coven_model::{MachineId, Model, ModelUuid, Timestamp, firewall, observed::Observed};
+use coven_model::{MachineId, Model, ModelUuid, Refusal, Timestamp, firewall, observed::Observed};
 use coven_store::{Owner as Key, Store};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{errands::Errands, model_log::ModelLog, owner::Owner};
 
@@ -24,6 +24,7 @@ pub struct LiveModel {
     pub inquiry: Arc<tokio::sync::Mutex<()>>,
     pub log: Arc<ModelLog>,
     ended: CancellationToken,
+    tasks: TaskTracker,
 }
 
 impl LiveModel {
@@ -40,16 +41,27 @@ impl LiveModel {
             errands: Errands::default(),
             inquiry: Arc::default(),
             ended: CancellationToken::new(),
+            tasks: TaskTracker::new(),
         }
     }
 
-    /// Runs a task for as long as the model exists.
+    /// Runs a task for as long as the model is run here.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        tokio::spawn(self.ended.clone().run_until_cancelled_owned(task.boxed()));
+        self.tasks.spawn(self.ended.clone().run_until_cancelled_owned(task.boxed()));
     }
 
     pub fn end(&self) {
         self.ended.cancel();
+    }
+
+    /// Leaves it fit only to be read. On return nothing acts for it, and its records are final.
+    pub async fn freeze(&self, why: Refusal) {
+        self.state.close(why);
+        self.end();
+        self.tasks.close();
+        self.tasks.wait().await;
+        // This is refused, once whatever came before it has been committed.
+        let _ = self.state.record(|_| {}).await;
     }
 
     /// Changes what was observed in a way that no reconciler need wake for.

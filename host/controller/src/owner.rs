@@ -1,6 +1,9 @@
 //! The one writer of a model's or the registry's state: decide, commit, and only then show.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use coven_model::{
     Refusal, RequestId, Timestamp,
@@ -24,6 +27,7 @@ pub struct Owner<S> {
     /// Unbounded, since each caller waits for its answers.
     jobs: mpsc::UnboundedSender<Job<S>>,
     committed: watch::Receiver<Arc<S>>,
+    closed: Arc<OnceLock<Refusal>>,
 }
 
 fn unreadable(error: RecordError) -> Refusal {
@@ -46,7 +50,16 @@ impl<S: Records + Send + Sync + 'static> Owner<S> {
         let (jobs, queue) = mpsc::unbounded_channel();
         let (publish, committed) = watch::channel(Arc::new(state));
         tokio::spawn(Writer { store, key, publish, in_doubt: false }.run(queue));
-        Self { jobs, committed }
+        Self { jobs, committed, closed: Arc::default() }
+    }
+
+    /// Refuses, for good, every change that the writer has not yet taken up.
+    pub fn close(&self, why: Refusal) {
+        let _ = self.closed.set(why);
+    }
+
+    pub fn closed(&self) -> Option<Refusal> {
+        self.closed.get().cloned()
     }
 
     /// The state as last committed.
@@ -66,8 +79,9 @@ impl<S: Records + Send + Sync + 'static> Owner<S> {
         F: FnOnce(&mut S) -> Result<R, Refusal> + Send + 'static,
     {
         let (answer, answered) = oneshot::channel();
+        let closed = self.closed.clone();
         let job: Job<S> = Box::new(move |draft| {
-            let outcome = change(draft);
+            let outcome = closed.get().map_or_else(|| change(draft), |why| Err(why.clone()));
             (outcome.is_ok(), Box::new(move |commit| drop(answer.send(commit.and(outcome)))))
         });
         // If the writer has gone, so has `answer`, and the caller hears of that below.

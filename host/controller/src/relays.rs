@@ -78,7 +78,7 @@ pub async fn run(controller: Arc<Controller>, serve: Serve) {
     let mut registry = controller.registry.watch();
     let mut tasks = BTreeMap::<CloudName, (Relay, AbortOnDropHandle<()>)>::new();
     loop {
-        let relays = registry.borrow_and_update().relays.clone();
+        let relays = registry.borrow_and_update().relays_to_dial();
         tasks.retain(|cloud, (relay, _)| relays.get(cloud) == Some(&*relay));
         controller.relays.contacts.lock().retain(|cloud, _| tasks.contains_key(cloud));
         for (cloud, relay) in relays.iter().filter(|(_, relay)| !relay.addresses.is_empty()) {
@@ -125,7 +125,8 @@ async fn attend(
     serve: &Serve,
 ) -> io::Result<Infallible> {
     let dialer = Dialer::of_controller(&relay.keys)?;
-    let (control, address) = dialer.open(&relay.addresses, &Open::Control).await?;
+    let label = coven_api::relay::label(&controller.registry.read().info.ca_certificate);
+    let (control, address) = dialer.open(&relay.addresses, &Open::Control(label)).await?;
     let (mut from, mut to) = tokio::io::split(control);
     let dials = Arc::new(Semaphore::new(MAX_DIALS));
     let ping = async {

@@ -6,6 +6,7 @@ use coven_model::{
     CloudName, ModelUuid, Refusal,
     cloud::{Cloud, Credential},
     config::Settings,
+    migration::Papers,
     provider::{CloudError, ErrorKind, Owner},
     registry::{Candidate, CredentialId, Registry},
 };
@@ -105,6 +106,26 @@ impl Trial<'_> {
                 model.machines_at(None).filter_map(|(_, machine)| machine.instance.as_ref());
             known.filter(|instance| !absent.contains_key(&instance.key)).count()
         };
+        self.expecting(instances, &provider).await
+    }
+
+    /// Like [`Self::for_model`], for one that another controller runs.
+    pub async fn for_arrival(
+        &self,
+        model: ModelUuid,
+        papers: &Papers,
+    ) -> Result<Option<Objection>, Refusal> {
+        let config = papers.config.for_plugin(&self.plugin.manifest().config);
+        let (cloud, region) = (self.registry.cloud(self.name)?, papers.claim.region.as_deref());
+        let provider = self.connect(cloud, region, model, config)?;
+        self.expecting(papers.instances, &provider).await
+    }
+
+    async fn expecting(
+        &self,
+        instances: usize,
+        provider: &Provider,
+    ) -> Result<Option<Objection>, Refusal> {
         let sees_them = async {
             provider.check().await?;
             if instances == 0 {

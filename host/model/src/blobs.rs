@@ -38,6 +38,7 @@ impl Registry {
     pub fn blobs(&self) -> BTreeSet<Digest> {
         let plugins = self.plugins.values().flatten().map(|release| &release.digest);
         let imported = self.charms.values().flat_map(|imported| imported.blobs());
-        plugins.chain(self.agents.values()).copied().chain(imported).collect()
+        let arriving = self.arrivals.values().flat_map(|arrival| &arrival.blobs);
+        plugins.chain(arriving).chain(self.agents.values()).copied().chain(imported).collect()
     }
 }

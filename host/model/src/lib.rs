@@ -22,6 +22,7 @@ pub mod leadership;
 pub mod log;
 mod machine_id;
 pub mod manifest;
+pub mod migration;
 pub mod model_config;
 pub mod observed;
 pub mod offers;

@@ -142,6 +142,7 @@ pub enum Task {
     Zones,
     Firewall,
     Stop,
+    Adopt,
     CleanUp,
 }
 

@@ -5,9 +5,9 @@ mod session;
 use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use coven_api::client::{self, AgentClient, Identity};
+use coven_api::client::{self, AgentClient, Endpoint, Identity};
 use coven_model::{
-    Digest, Refusal, RefusalKind, UnitName,
+    Digest, Refusal, RefusalKind, UnitName, Whereabouts,
     agent::{Answer, MachineView, Request, Surroundings, Update},
     boot::{Enrolment, RELAYS_PATH},
     log::Level,
@@ -21,8 +21,11 @@ use tokio::{
 
 use crate::{disk, facts, layout::Layout, logs::Logs};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+pub const PATIENCE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// Holds the [`Endpoint`] of the controller that the model has moved to, if it ever has.
+const MOVED_TO: &str = "controller.json";
 
 /// One view from the controller, with the facts that the controller had been given by then.
 #[derive(Clone, Debug)]
@@ -56,7 +59,7 @@ type Errand = (Request, oneshot::Sender<Result<Answer, Refusal>>);
 pub struct Link {
     layout: Layout,
     logs: Arc<Logs>,
-    enrolment: Enrolment,
+    enrolment: parking_lot::Mutex<Enrolment>,
     identity: Identity,
     fixed_address: Option<IpAddr>,
     learnt: watch::Sender<Learnt>,
@@ -80,9 +83,20 @@ async fn until<T>(value: &watch::Sender<T>, holds: impl FnMut(&T) -> bool) {
     let _ = value.subscribe().wait_for(holds).await;
 }
 
+fn point(enrolment: &mut Enrolment, at: Endpoint) {
+    (enrolment.addresses, enrolment.ca_certificate) = (at.addresses, at.ca_certificate);
+}
+
 impl Link {
     /// Starts connecting, once the machine's key is safely on disk.
-    pub async fn start(layout: Layout, logs: Arc<Logs>, enrolment: Enrolment) -> Result<Arc<Self>> {
+    pub async fn start(
+        layout: Layout,
+        logs: Arc<Logs>,
+        mut enrolment: Enrolment,
+    ) -> Result<Arc<Self>> {
+        if let Some(moved_to) = disk::load(&layout.own(MOVED_TO))? {
+            point(&mut enrolment, moved_to);
+        }
         let key = layout.own("identity.json");
         let identity = match disk::load(&key)? {
             Some(identity) => identity,
@@ -98,7 +112,7 @@ impl Link {
             fixed_address: facts::fixed_address()?,
             layout,
             logs,
-            enrolment,
+            enrolment: enrolment.into(),
             identity,
             errands,
             shown: watch::Sender::default(),
@@ -185,14 +199,26 @@ impl Link {
     fn client(&self) -> Result<AgentClient, Refusal> {
         let mut addresses = self.learnt.borrow().controller_addresses.clone();
         let relays = std::fs::read_to_string(self.layout.at(RELAYS_PATH)).unwrap_or_default();
-        let first = self.enrolment.addresses.iter().map(String::as_str);
+        let enrolment = self.enrolment.lock().clone();
+        let first = enrolment.addresses.iter().map(String::as_str);
         for address in relays.split_whitespace().chain(first) {
             if !addresses.iter().any(|known| known == address) {
                 addresses.push(address.into());
             }
         }
-        let enrolment = Enrolment { addresses, ..self.enrolment.clone() };
+        let enrolment = Enrolment { addresses, ..enrolment };
         Ok(AgentClient::new(&enrolment, &self.identity)?.with_patience(PATIENCE))
+    }
+
+    /// The new controller is saved before it is dialled, since the old one may go as soon as the
+    /// new one has heard from this agent.
+    async fn follow(&self, to: &Whereabouts) -> Result<()> {
+        let endpoint = Endpoint::from(to);
+        disk::save(&self.layout.own(MOVED_TO), &endpoint).await?;
+        point(&mut self.enrolment.lock(), endpoint);
+        self.learnt.send_modify(|learnt| learnt.controller_addresses.clear());
+        self.logs.say(Level::Info, format!("the model has moved to controller {}", to.name));
+        Ok(())
     }
 
     async fn remember(self: Arc<Self>, mut changes: watch::Receiver<Learnt>) {
@@ -217,6 +243,15 @@ impl Link {
                     }
                     said.clear();
                     (Standing::Down, format!("lost the controller at {via}: {why:#}"))
+                }
+                Err(client::Error::Refused(Refusal { moved: Some(to), .. })) => {
+                    match self.follow(&to).await {
+                        Ok(()) => {
+                            failures = 0;
+                            (Standing::Down, said.clone())
+                        }
+                        Err(why) => (Standing::Down, format!("cannot follow the model: {why:#}")),
+                    }
                 }
                 Err(client::Error::Refused(refusal)) => {
                     use RefusalKind::{Forbidden, NotFound, Unauthenticated};

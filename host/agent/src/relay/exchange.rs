@@ -26,7 +26,8 @@ const BUFFER: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Exchange {
-    control: Mutex<Option<Arc<Control>>>,
+    /// The latest of each controller, by its label.
+    controls: Mutex<BTreeMap<String, Arc<Control>>>,
     /// Never reused, so that a late answer to an earlier control connection finds nobody.
     numbers: AtomicU64,
 }
@@ -40,16 +41,23 @@ struct Control {
 }
 
 impl Exchange {
-    fn control(&self) -> Option<Arc<Control>> {
-        self.control.lock().clone().filter(|control| !control.ended.is_cancelled())
+    /// First boot cannot say which controller it wants. It gets any, and tries until that is its own.
+    fn control(&self, label: Option<String>) -> Option<Arc<Control>> {
+        let controls = self.controls.lock();
+        let mut fitting = match label.and_then(|label| controls.get(&label)) {
+            Some(wanted) => vec![wanted],
+            None => controls.values().collect(),
+        };
+        fitting.retain(|control| !control.ended.is_cancelled());
+        fastrand::choice(fitting).cloned()
     }
 
-    /// Serves the controller's control connection, until it is lost or replaced.
-    pub async fn attend(&self, controller: Secured) -> io::Result<()> {
+    /// Serves a controller's control connection, until it is lost or replaced.
+    pub async fn attend(&self, label: String, controller: Secured) -> io::Result<()> {
         let (notices, mut queue) = mpsc::channel(MAX_WAITING * 2);
         let ended = CancellationToken::new();
         let control = Arc::new(Control { notices, waiting: Mutex::default(), ended });
-        let earlier = self.control.lock().replace(control.clone());
+        let earlier = self.controls.lock().insert(label, control.clone());
         earlier.into_iter().for_each(|earlier| earlier.ended.cancel());
         say("the controller has connected");
         let (mut from, mut to) = tokio::io::split(controller);
@@ -75,8 +83,8 @@ impl Exchange {
     }
 
     /// Carries a machine's connection for as long as it lasts.
-    pub async fn put_through(&self, mut machine: Plain) -> io::Result<()> {
-        let Some(control) = self.control() else { return Ok(()) };
+    pub async fn put_through(&self, mut machine: Plain, label: Option<String>) -> io::Result<()> {
+        let Some(control) = self.control(label) else { return Ok(()) };
         let number = self.numbers.fetch_add(1, Ordering::Relaxed);
         let (answer, answered) = oneshot::channel();
         {
@@ -101,8 +109,7 @@ impl Exchange {
 
     /// Hands the controller's connection to the machine that waits under `number`.
     pub fn connect(&self, number: u64, controller: Secured) {
-        let Some(control) = self.control() else { return };
-        let waiter = control.waiting.lock().remove(&number);
+        let waiter = self.controls.lock().values().find_map(|it| it.waiting.lock().remove(&number));
         if let Some(waiter) = waiter {
             let _ = waiter.send(controller);
         }

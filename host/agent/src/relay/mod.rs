@@ -122,9 +122,9 @@ impl Relay {
     }
 
     async fn serve(&self, tcp: TcpStream) -> io::Result<()> {
-        let (name, plain) = within(SILENCE, read_hello(tcp)).await?;
+        let (Hello { name, label }, plain) = within(SILENCE, read_hello(tcp)).await?;
         match name.as_str() {
-            SERVER_NAME => self.exchange.put_through(plain).await,
+            SERVER_NAME => self.exchange.put_through(plain, label).await,
             RELAY_NAME => self.answer(within(SILENCE, self.tls.accept(plain)).await?).await,
             _ => Ok(()),
         }
@@ -137,7 +137,7 @@ impl Relay {
             _ if !is_controller => {
                 send(&mut peer, &Answer::Failed("only the controller may ask that".into())).await
             }
-            Open::Control => self.exchange.attend(peer).await,
+            Open::Control(label) => self.exchange.attend(label, peer).await,
             Open::Carry(number) => {
                 self.exchange.connect(number, peer);
                 Ok(())
@@ -174,8 +174,14 @@ fn answer_for(outcome: &io::Result<()>) -> Answer {
     }
 }
 
-/// Finds which server a TLS client asks for.
-async fn read_hello(mut tcp: TcpStream) -> io::Result<(String, Plain)> {
+/// Which server a TLS client asks for.
+struct Hello {
+    name: String,
+    /// The first protocol that it offers, which may be a [`relay::label`].
+    label: Option<String>,
+}
+
+async fn read_hello(mut tcp: TcpStream) -> io::Result<(Hello, Plain)> {
     tcp.set_nodelay(true)?;
     let (mut parser, mut seen) = (rustls::server::Acceptor::default(), Vec::new());
     loop {
@@ -189,8 +195,13 @@ async fn read_hello(mut tcp: TcpStream) -> io::Result<(String, Plain)> {
         while parser.read_tls(&mut fresh)? > 0 && !fresh.is_empty() {}
         if let Some(hello) = parser.accept().map_err(|(error, _)| io::Error::other(error))? {
             let name = hello.client_hello().server_name().unwrap_or_default().to_owned();
+            let first = hello.client_hello().alpn().and_then(|mut offered| offered.next());
+            let label = first.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
             let (read, write) = tcp.into_split();
-            return Ok((name, tokio::io::join(Cursor::new(seen).chain(read), write)));
+            return Ok((
+                Hello { name, label },
+                tokio::io::join(Cursor::new(seen).chain(read), write),
+            ));
         }
     }
 }

@@ -75,6 +75,8 @@ pub struct RelaySummary {
     /// The model that was made for it, if not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub model: Option<RelayModel>,
+    /// The other controller that it belongs to, since a migration.
+    pub borrowed_from: Option<coven_model::ControllerName>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -120,4 +122,6 @@ pub enum RelayRemoved {
     WithModel(ModelUuid),
     /// It may still be installed on this host.
     Forgotten(SshHost),
+    /// It goes on serving the controller that it belongs to.
+    LeftTo(coven_model::ControllerName),
 }

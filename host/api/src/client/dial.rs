@@ -80,12 +80,14 @@ impl Dialer {
             .with_protocol_versions(&[&rustls::version::TLS13])
             .map_err(|e| unusable(&e))?
             .with_root_certificates(roots);
-        let config = match identity.map(Identity::to_der).transpose()? {
+        let mut config = match identity.map(Identity::to_der).transpose()? {
             Some((certificate, key)) => {
                 config.with_client_auth_cert(vec![certificate], key).map_err(|e| unusable(&e))?
             }
             None => config.with_no_client_auth(),
         };
+        let label = crate::relay::label(&endpoint.ca_certificate);
+        config.alpn_protocols = vec![label.into(), "http/1.1".into()];
         let addresses = endpoint.addresses.as_slice().into();
         Ok(Self { addresses, tls: Arc::new(config).into(), patience: PATIENCE })
     }

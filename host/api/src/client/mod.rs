@@ -31,3 +31,19 @@ pub struct Endpoint {
     /// In PEM.
     pub ca_certificate: String,
 }
+
+impl From<&coven_model::Whereabouts> for Endpoint {
+    fn from(other: &coven_model::Whereabouts) -> Self {
+        Self { addresses: other.addresses.clone(), ca_certificate: other.ca_certificate.clone() }
+    }
+}
+
+impl Endpoint {
+    /// Succeeds if one of the addresses proves within `patience` that it is this controller's.
+    pub async fn try_reaching(&self, patience: Duration) -> Result<(), Vec<String>> {
+        let deadline = tokio::time::Instant::now() + patience;
+        let dialer = dial::Dialer::new(self, None).map_err(|why| vec![why.message])?;
+        let dialled = dialer.dial(deadline).await.map(drop);
+        dialled.map_err(|failures| failures.iter().map(Failure::to_string).collect())
+    }
+}

@@ -49,7 +49,12 @@ impl Client {
     }
 
     pub async fn call<C: Call>(&self, call: &C) -> Result<C::Reply, Error> {
-        Ok(decode(C::NAME, &self.post(C::NAME, &C::path(), encode(call)?).await?)?)
+        self.call_within(MAX_REQUEST, call).await
+    }
+
+    /// For a call whose route has a `limit` of its own, in bytes.
+    pub async fn call_within<C: Call>(&self, limit: usize, call: &C) -> Result<C::Reply, Error> {
+        Ok(decode(C::NAME, &self.post(C::NAME, &C::path(), encode(call, limit)?).await?)?)
     }
 
     pub async fn model_call<C: ModelCall>(
@@ -57,13 +62,26 @@ impl Client {
         model: ModelUuid,
         call: &C,
     ) -> Result<C::Reply, Error> {
-        Ok(decode(C::NAME, &self.post(C::NAME, &C::path(model), encode(call)?).await?)?)
+        Ok(decode(
+            C::NAME,
+            &self.post(C::NAME, &C::path(model), encode(call, MAX_REQUEST)?).await?,
+        )?)
     }
 
     /// Streams a file whose digest is known. `progress` is told how many bytes have gone so far.
     pub async fn upload(
         &self,
         digest: &Digest,
+        file: &Path,
+        progress: impl FnMut(u64) + Send + 'static,
+    ) -> Result<(), Error> {
+        self.upload_at(&blob_path(digest), file, progress).await
+    }
+
+    /// Like [`Self::upload`], to another route than a user's.
+    pub async fn upload_at(
+        &self,
+        path: &str,
         file: &Path,
         mut progress: impl FnMut(u64) + Send + 'static,
     ) -> Result<(), Error> {
@@ -81,7 +99,7 @@ impl Client {
             Frame::data(chunk)
         });
         let body = StreamBody::new(chunks).boxed_unsync();
-        let mut request = dial::request(Method::PUT, &blob_path(digest), body)?;
+        let mut request = dial::request(Method::PUT, path, body)?;
         request.headers_mut().insert(header::CONTENT_LENGTH, size.into());
         let connection = self.connect(self.dialer.deadline()).await.map_err(Error::Unreachable)?;
         match self.exchange(connection, request).await {
@@ -173,10 +191,10 @@ fn only_reads(name: &str) -> bool {
     matches!(name.split('-').next(), Some("show" | "list" | "read" | "status"))
 }
 
-fn encode(call: &impl Serialize) -> Result<Bytes, Refusal> {
+fn encode(call: &impl Serialize, limit: usize) -> Result<Bytes, Refusal> {
     let json = serde_json::to_vec(call).map_err(|error| Refusal::invalid(error.to_string()))?;
-    if json.len() > MAX_REQUEST {
-        return Err(Refusal::invalid(format!("the request is over {} MiB", MAX_REQUEST >> 20)));
+    if json.len() > limit {
+        return Err(Refusal::invalid(format!("the request is over {} MiB", limit >> 20)));
     }
     Ok(json.into())
 }

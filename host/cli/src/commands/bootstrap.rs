@@ -34,7 +34,7 @@ use crate::{
 };
 
 /// The cloud that is started along with its controller.
-const DEV: &str = "dev";
+pub const DEV: &str = "dev";
 
 /// Make a controller
 #[derive(Args)]

@@ -69,6 +69,7 @@ impl DestroyController {
     }
 
     async fn agree(&self, controller: &Controller) -> Result {
+        controller.needed_for_migration().await?.map_or(Ok(()), Err)?;
         let models = doomed_models(controller, self.destroy_all_models).await?;
         let warning = format!(
             "This destroys controller \"{}\", with {} and {}.",
@@ -83,6 +84,9 @@ impl DestroyController {
 /// Removes what this client has of a controller that is gone.
 pub async fn forget(name: &ControllerName, here: &Here) -> Result {
     here.remove().await?;
+    if here.dev_cloud().exists() {
+        ui::note("Its dev cloud runs on, until the controller that took its models is destroyed");
+    }
     Controllers::update(|known| {
         known.forget(name);
         Ok(())

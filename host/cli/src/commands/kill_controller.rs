@@ -32,6 +32,9 @@ pub struct KillController {
     /// How long the controller has to destroy its models itself
     #[arg(short, long, default_value = "5m", value_parser = arguments::duration)]
     timeout: Duration,
+    /// Go on even if a migration needs it. That model may lose its agents or its instances
+    #[arg(long)]
+    abandon_migrations: bool,
     #[command(flatten)]
     confirm: Confirm,
 }
@@ -51,16 +54,23 @@ impl KillController {
         let warning = format!("This destroys controller \"{}\" and all its machines.", self.name);
         self.confirm.by_name(&warning, "controller", self.name.as_str())?;
         let mut orderly = true;
-        if let Some(controller) = &controller
-            && let Err(error) = self.ask(controller, &here).await
-        {
-            let Error::Refused(why) = error else { return Err(error) };
-            ui::warn(why.at("the controller did not destroy its models"));
-            orderly = false;
+        if let Some(controller) = &controller {
+            match self.ask(controller, &here).await {
+                Ok(None) => {}
+                Ok(Some(needed)) => {
+                    let hint = "let the migration finish, or add --abandon-migrations";
+                    return Err(needed.hint(hint).into());
+                }
+                Err(Error::Refused(why)) => {
+                    ui::warn(why.at("the controller did not destroy its models"));
+                    orderly = false;
+                }
+                Err(other) => return Err(other),
+            }
         }
         here.stop().await?;
         if let Some(footprint) = &footprint {
-            if !here.dev_cloud().exists() {
+            if !here.dev_cloud().exists() || here.lends_dev_cloud() {
                 footprint.erase().await?;
             }
             for place in &self.cloud {
@@ -76,11 +86,16 @@ impl KillController {
         forget(&self.name, &here).await
     }
 
-    async fn ask(&self, controller: &Controller, here: &Here) -> Result {
+    /// Has it destroy its models, or gives the reason why it must stay.
+    async fn ask(&self, controller: &Controller, here: &Here) -> Result<Option<Refusal>> {
         if controller.account.here {
             here.start(controller).await?;
         }
+        let needed = controller.needed_for_migration().await?;
+        if needed.is_some() && !self.abandon_migrations {
+            return Ok(needed);
+        }
         let how = coven_api::calls::DestroyModel { force: true, storage: Default::default() };
-        destroy_models(controller, true, how, Some(self.timeout)).await
+        destroy_models(controller, true, how, Some(self.timeout)).await.map(|()| None)
     }
 }

@@ -31,6 +31,7 @@ mod destroy_model;
 mod dry_run;
 mod exec;
 mod kill_controller;
+mod migrate;
 mod model_defaults;
 mod models;
 mod offers;
@@ -113,6 +114,7 @@ commands! {
     constraints::ModelConstraints,
     constraints::SetModelConstraints,
     destroy_model::DestroyModel,
+    migrate::Migrate,
 
     // Applications
     deploy::Deploy,

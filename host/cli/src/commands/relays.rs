@@ -39,11 +39,12 @@ fn table(relays: &[RelaySummary]) -> String {
         };
         let host = relay.host.as_ref().map(|host| format!("ssh:{host}"));
         let model = relay.model.as_ref().map(|model| format!("model {}", model.name));
+        let owner = relay.borrowed_from.as_ref().map(|owner| format!("controller {owner}"));
         table.row([
             (&relay.cloud).into(),
             state,
             text::list(&relay.addresses).into(),
-            host.or(model).unwrap_or_default().into(),
+            host.or(model).or(owner).unwrap_or_default().into(),
             relay.machines.to_string().into(),
             relay.trouble.clone().unwrap_or_default().into(),
         ]);

@@ -31,6 +31,9 @@ pub async fn remove(
     match controller.call(&RemoveRelay { cloud, force }).await? {
         RelayRemoved::Wholly => {}
         RelayRemoved::WithModel(model) => wait_until_gone(controller, &[model], timeout).await?,
+        RelayRemoved::LeftTo(owner) => {
+            ui::note(format!("The relay runs on for controller \"{owner}\", whose it is"));
+        }
         RelayRemoved::Forgotten(host) => ui::warn(format!(
             "the relay may still be on {host}: run `sudo sh /{HOME}/uninstall` there"
         )),

@@ -195,7 +195,8 @@ struct Unit<'a> {
 pub fn whole(status: &Status, clock: Clock) -> Whole<'_> {
     let model = &status.model;
     let current = if model.life == Life::Alive { "available" } else { "destroying" };
-    let condition = Condition { current, message: String::new(), since: model.created };
+    let message = model.migration.clone().unwrap_or_default();
+    let condition = Condition { current, message, since: model.created };
     let mut relations = relations(status);
     let subordinates = status.subordinates();
     let application = |(name, app)| {

@@ -71,6 +71,7 @@ fn model(status: &Status, clock: Clock) -> String {
     let region = model.region.as_ref().map(|region| format!("/{region}")).unwrap_or_default();
     let mut headings = vec!["Model", "Controller", "Cloud/Region", "Version", "SLA", "Timestamp"];
     let notes = (model.life == Life::Dying).then_some("being destroyed");
+    let notes = notes.or(model.migration.as_deref());
     headings.extend(notes.map(|_| "Notes"));
     let mut table = Table::new(&headings);
     table.row([

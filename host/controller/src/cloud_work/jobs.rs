@@ -8,6 +8,7 @@ use std::{
 use coven_model::{
     AttemptKey, InstanceId, MachineId, Refusal, Secret, Timestamp, firewall,
     log::Level,
+    migration::Remnant,
     observed::Listing,
     provider::{CloudError, ErrorKind, MODEL_GROUP, Owner, Progress, Started},
     provision::{self, Draft},
@@ -206,6 +207,15 @@ impl Worker {
         }
         let gone = Vec::from_iter(removal.abandoned);
         let recorded = self.live.state.record(move |m| provision::record_stopped(m, &gone));
+        recorded.await.map(|()| Outcome::Done).map_err(own_fault)
+    }
+
+    pub async fn adopt(self) -> Result<Outcome, CloudError> {
+        if self.access.provider.adopt().await? != Progress::Done {
+            return Ok(Outcome::Waiting);
+        }
+        let marks = Remnant::Marks(self.host);
+        let recorded = self.live.state.record(move |model| drop(model.remnants.remove(&marks)));
         recorded.await.map(|()| Outcome::Done).map_err(own_fault)
     }
 

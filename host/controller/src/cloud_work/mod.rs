@@ -17,6 +17,7 @@ use std::{
 use coven_model::{
     MachineId, Model, Refusal, SignedDuration, Timestamp, firewall,
     log::Level,
+    migration::Remnant,
     observed::{Observed, Task, Trouble},
     provider::{CloudError, ErrorKind, MODEL_GROUP},
     provision::{self, Plan},
@@ -114,6 +115,12 @@ impl Provisioner {
                 let decided = controller.decide_bridging(&live, host).await;
                 decided.map(|()| Outcome::Done).map_err(jobs::own_fault)
             });
+        } else if model.remnants.contains(&Remnant::Marks(self.host)) {
+            // Until this is done, a listing would show nothing of the model's.
+            if self.host.is_none_or(|host| observed.is_connected(host)) {
+                let worker = self.worker().await;
+                self.schedule.offer(Job::Adopt, async { worker?.adopt().await });
+            }
         } else if plan.emptied && !plan.list && model.groups.is_empty() {
             // It never touched its cloud, so it can go even if that cloud is dead.
             let drop = jobs::drop_model(self.controller.clone(), self.live.clone());

@@ -20,6 +20,7 @@ const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(400);
 /// At most one job of each name runs at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Job {
+    Adopt,
     Begin,
     Start(AttemptKey),
     List,
@@ -33,6 +34,7 @@ impl Job {
     /// The name under which its failures show in status. The others show on their machines.
     pub fn task(&self) -> Option<Task> {
         match self {
+            Self::Adopt => Some(Task::Adopt),
             Self::Begin => Some(Task::Zones),
             Self::List => Some(Task::List),
             Self::Firewall => Some(Task::Firewall),
@@ -46,6 +48,7 @@ impl Job {
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
+            Self::Adopt => "re-mark instances",
             Self::Begin => "prepare to start machines",
             Self::Start(_) => "start an instance",
             Self::List => "list instances",

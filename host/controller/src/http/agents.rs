@@ -50,9 +50,12 @@ impl FromRequestParts<Arc<Controller>> for MachineCaller {
         let unknown =
             || Refusal::new(RefusalKind::Unauthenticated, "this is no machine of this controller");
         let who: Bearer = bearer(&parts.headers)?.expose().parse().map_err(|_| unknown())?;
-        let live = controller.model(who.model).map_err(|_| unknown())?;
+        let live = controller.model(who.model).map_err(|_| {
+            controller.registry.read().departure(who.model).map_or_else(unknown, |it| it.redirect())
+        })?;
         let key = parts.extensions.get::<ClientKey>().and_then(|key| key.0);
         live.state.read().admit(who.machine, key, &who.token)?;
+        live.state.closed().map_or(Ok(()), Err)?;
         Ok(Self { controller: controller.clone(), live, who, key })
     }
 }

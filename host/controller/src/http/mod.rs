@@ -8,6 +8,7 @@ mod clouds;
 mod controller;
 mod credentials;
 mod machines;
+mod migration;
 mod model;
 mod offers;
 mod plugins;
@@ -39,6 +40,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
+pub use self::plugins::examine as examine_plugin;
 pub use self::routes::ModelCaller;
 use self::routes::{Failure, Need, Routes};
 use crate::controller::Controller;
@@ -80,6 +82,7 @@ fn router(controller: Arc<Controller>) -> Router {
     let calls = calls.with(machines::routes);
     let calls = calls.with(reach::routes);
     let calls = calls.with(offers::routes);
+    let calls = calls.with(migration::routes);
     let calls = calls.with(refresh::routes);
     let calls = calls.with(relays::routes);
     let calls = calls.with(secrets::routes);

@@ -50,7 +50,7 @@ async fn list(caller: Caller, _: ListPlugins) -> Result<Vec<PluginSummary>, Refu
 }
 
 /// Reads an uploaded plugin and verifies its signatures. It compiles nothing.
-fn examine(
+pub fn examine(
     controller: &Controller,
     plugin: &SignedPlugin,
     allow_unsigned: bool,
@@ -59,7 +59,7 @@ fn examine(
     let bytes = controller.plugins.read(plugin.blob)?;
     let signers = trust::signers(PLUGIN_NAMESPACE, &bytes, &plugin.signatures)?;
     let manifest = coven_sandbox::inspect(&bytes)?.manifest;
-    Ok(Release::offered(&manifest, plugin.blob, signers, allow_unsigned))
+    Ok(Release::offered(&manifest, plugin.blob, signers, &plugin.signatures, allow_unsigned))
 }
 
 /// Makes an edit on a draft, vets the plugins that it changes, and then makes it for good.

@@ -100,7 +100,11 @@ fn summary(controller: &Controller, cloud: &CloudName, relay: &Relay) -> RelaySu
         machines: others.map(|live| carried(&live)).sum(),
         host: match &relay.site {
             RelaySite::Host(host) => Some(host.clone()),
-            RelaySite::Machine { .. } => None,
+            _ => None,
+        },
+        borrowed_from: match &relay.site {
+            RelaySite::Borrowed(owner) => Some(owner.clone()),
+            _ => None,
         },
         model,
     }
@@ -132,6 +136,7 @@ async fn remove(caller: Caller, call: RemoveRelay) -> Result<RelayRemoved, Refus
         RelaySite::Machine { model, .. } => {
             return remove_with_model(&caller, cloud, *model, force).await;
         }
+        RelaySite::Borrowed(owner) => RelayRemoved::LeftTo(owner.clone()),
         RelaySite::Host(host) if relay.addresses.is_empty() => {
             RelayRemoved::Forgotten(host.clone())
         }

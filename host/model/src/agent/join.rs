@@ -32,6 +32,7 @@ impl Model {
         now: Timestamp,
     ) -> Result<(), Refusal> {
         self.admit(id, Some(key), token)?;
+        self.remnants.remove(&crate::migration::Remnant::Agent(id));
         let machine = self.machine_mut(id)?;
         if machine.agent.is_none() {
             machine.agent = Some(Joined { key, at: now, facts: facts.clone() });

@@ -85,6 +85,8 @@ records! {
         pub relays: Table<CloudName, Relay>,
         pub probes: Table<ModelUuid, Probe>,
         pub models: Table<ModelUuid, Claim>,
+        pub migrations: Table<ModelUuid, crate::migration::Migration>,
+        pub arrivals: Table<Digest, crate::migration::Arrival>,
         /// The blob of the agent for each architecture.
         pub agents: Table<Arch, Digest>,
         pub trust: One<Trust>,
@@ -111,6 +113,8 @@ impl Registry {
             relays: Table::default(),
             probes: Table::default(),
             models: Table::default(),
+            migrations: Table::default(),
+            arrivals: Table::default(),
             agents: Table::default(),
             trust: One::default(),
             plugins: Table::default(),

@@ -34,6 +34,9 @@ pub struct Release {
     pub digest: Digest,
     /// The keys whose signatures were verified, whether or not they are trusted.
     pub signers: BTreeSet<Fingerprint>,
+    /// The text of the files that held them, for a controller that a model moves to.
+    #[serde(default)]
+    pub signatures: BTreeSet<String>,
     pub standing: Standing,
 }
 
@@ -45,6 +48,7 @@ impl Release {
             cloud_type: manifest.cloud_type.clone(),
             digest,
             signers: BTreeSet::new(),
+            signatures: BTreeSet::new(),
             standing,
         }
     }
@@ -54,10 +58,18 @@ impl Release {
         manifest: &Manifest,
         digest: Digest,
         signers: BTreeSet<Fingerprint>,
+        signatures: &str,
         allow_unsigned: bool,
     ) -> Self {
         let standing = if allow_unsigned { Standing::Waived } else { Standing::Signed };
-        Self { signers, ..Self::new(manifest, digest, standing) }
+        let signatures = BTreeSet::from_iter((!signers.is_empty()).then(|| signatures.to_owned()));
+        Self { signers, signatures, ..Self::new(manifest, digest, standing) }
+    }
+
+    /// From another offer of the same file.
+    pub fn take_signatures(&mut self, other: &Self) {
+        self.signers.extend(other.signers.iter().cloned());
+        self.signatures.extend(other.signatures.iter().cloned());
     }
 
     fn may_replace(&self, old: &Self) -> Result<(), Refusal> {
@@ -121,7 +133,7 @@ impl Registry {
         let kind = new.cloud_type.clone();
         let mut releases = self.plugins.get(&kind).cloned().unwrap_or_default();
         let same = releases.pop_if(|last| last.digest == new.digest);
-        new.signers.extend(same.iter().flat_map(|same| same.signers.iter().cloned()));
+        same.iter().for_each(|same| new.take_signatures(same));
         let new = self.trust.admit(new)?;
 
         let all = self.releases(built_in);

@@ -30,6 +30,8 @@ pub enum RelaySite {
     Host(SshHost),
     /// The first machine of a model that was made for it, and that takes the relay along if it goes.
     Machine { model: ModelUuid, host_key: HostKey },
+    /// It went to this controller with a model, and serves both. Only that one can uninstall it.
+    Borrowed(crate::ControllerName),
 }
 
 /// One end's keys for the TLS between a controller and its relay, in PEM.
@@ -47,7 +49,7 @@ impl Relay {
 
     pub fn model(&self) -> Option<ModelUuid> {
         match self.site {
-            RelaySite::Host(_) => None,
+            RelaySite::Host(_) | RelaySite::Borrowed(_) => None,
             RelaySite::Machine { model, .. } => Some(model),
         }
     }

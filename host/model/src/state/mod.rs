@@ -94,6 +94,8 @@ records! {
         pub groups: Table<String, ()>,
         /// TCP ports of coven's own that are open on every machine, besides SSH.
         pub own_ports: Table<u16, ()>,
+        /// What a migration has yet to bring over.
+        pub remnants: Table<crate::migration::Remnant, ()>,
         pub relations: Table<RelationId, Relation>,
         /// Units that have entered a relation. One that has left stays until the relation goes.
         pub members: Table<(RelationId, UnitName), Member>,
@@ -144,6 +146,7 @@ impl Model {
             abandoned: Table::default(),
             groups: Table::default(),
             own_ports: Table::default(),
+            remnants: Table::default(),
             relations: Table::default(),
             members: Table::default(),
             app_bags: Table::default(),

@@ -89,6 +89,7 @@ pub(super) fn trouble_finding(entity: Option<Entity>, task: Task, trouble: &Trou
         Task::Zones => "Listing zones",
         Task::Firewall => "Updating the firewall",
         Task::Stop => "Deleting instances",
+        Task::Adopt => "Re-marking instances",
         Task::CleanUp => "Cleaning up",
     };
     let retry = Retry { failures: trouble.count, next: Some(trouble.retry_at) };
@@ -159,7 +160,7 @@ impl Inputs<'_> {
     fn waiting_on_cloud(&self, id: MachineId, machine: &Machine) -> Option<Finding> {
         let entity = Some(Entity::Machine(id));
         let blocks = |task: &Task| match task {
-            Task::List => true,
+            Task::List | Task::Adopt => true,
             Task::Zones | Task::Firewall => machine.attempt.is_none(),
             Task::Stop | Task::CleanUp => false,
         };

@@ -91,6 +91,8 @@ pub struct ModelStatus {
     pub region: Option<String>,
     pub life: Life,
     pub created: Timestamp,
+    /// How a migration is going, or why it failed.
+    pub migration: Option<String>,
 }
 
 named! {

@@ -45,6 +45,7 @@ pub fn status(inputs: &Inputs, findings: &[Finding]) -> Status {
             region: info.region.clone(),
             life: info.life,
             created: info.created,
+            migration: crate::migration::note(inputs).map(|(note, _)| note),
         },
         machines: model.machines.iter().map(machine).collect(),
         applications: model.applications.iter().map(application).collect(),

@@ -17,6 +17,9 @@ pub fn unsettled(inputs: &Inputs, status: &Status) -> Vec<Unsettled> {
     if status.model.life == Life::Dying {
         add(None, "being destroyed".into());
     }
+    if let Some((note, true)) = crate::migration::note(inputs) {
+        add(None, note);
+    }
     if inputs.observed.firewall_pending {
         add(None, "the cloud's firewall is being updated".into());
     }
