@@ -31,6 +31,14 @@ pub const MAX_BLOB: u64 = 16 << 30;
 /// Answers any `GET` with 204 and needs no token, so a client can tell busy from silent.
 pub const PING_PATH: &str = "/v1/ping";
 
+/// Lists every route with the access that it needs, to a superuser's `GET`.
+pub const ROUTES_PATH: &str = "/v1/routes";
+
+/// By convention, the first word of a call's name says whether it changes anything.
+pub fn only_reads(name: &str) -> bool {
+    matches!(name.split('-').next(), Some("show" | "list" | "read" | "status"))
+}
+
 /// A user `PUT`s a blob here, and an agent `GET`s one that its units need.
 pub fn blob_path(digest: &Digest) -> String {
     format!("/v1/blobs/{digest}")

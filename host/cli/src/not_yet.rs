@@ -10,19 +10,16 @@ use crate::error::Error;
 
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
 const COMMANDS: &str = "\
-    add-k8s add-secret-backend add-space add-user attach-storage bind change-user-password \
+    add-k8s add-secret-backend add-space attach-storage bind \
     create-backup create-storage-pool dashboard debug-code debug-hooks disable-command \
-    disable-user download-backup enable-command enable-ha enable-user grant \
-    grant-cloud import-ssh-key login logout register \
-    remove-user revoke revoke-cloud scale-application \
-    show-user subnets unregister upgrade-controller upgrade-model users whoami";
+    download-backup enable-command enable-ha import-ssh-key scale-application \
+    subnets upgrade-controller upgrade-model";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";
 
 const FLAGS: &[(&str, &str)] = &[
     ("add-cloud", "--target-controller"),
     ("add-machine", "--disks --public-key"),
-    ("add-model", "--owner"),
     ("add-unit", "--attach-storage"),
     (
         "bootstrap",
@@ -40,7 +37,7 @@ const FLAGS: &[(&str, &str)] = &[
     ("find", "--columns"),
     ("info", "--revision --track --unicode"),
     ("model-config", "--color --no-color --ignore-read-only-fields"),
-    ("models", "--all --exact-time --user"),
+    ("models", "--exact-time"),
     ("remove-machine", "--keep-instance"),
     ("remove-unit", "--num-units"),
     ("run", "--color"),

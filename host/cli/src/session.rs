@@ -6,9 +6,9 @@ use clap::Args;
 use coven_api::{
     Call, ModelCall,
     calls::{ListModels, ModelSummary},
-    client::{self, Client},
+    client::{self, Client, Endpoint},
 };
-use coven_model::{ControllerName, ModelName, ModelUuid, Refusal, UserName, text};
+use coven_model::{ControllerName, ModelName, ModelUuid, Refusal, Secret, UserName, text};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -44,6 +44,14 @@ impl ControllerFlag {
     }
 }
 
+/// A client that is as patient as the environment says.
+pub fn client(endpoint: &Endpoint, token: &Secret) -> Result<Client> {
+    let client = Client::new(endpoint, token)?;
+    let Ok(patience) = env::var("COVEN_TIMEOUT") else { return Ok(client) };
+    let patience = text::duration(&patience).map_err(|why| why.at("$COVEN_TIMEOUT"))?;
+    Ok(client.with_patience(patience.unsigned_abs()))
+}
+
 /// A controller that this user knows. Nothing is dialled until the first call.
 #[derive(Clone)]
 pub struct Controller {
@@ -76,11 +84,7 @@ impl Controller {
     }
 
     pub fn new(name: ControllerName, account: Account) -> Result<Self> {
-        let mut client = Client::new(&account.endpoint, &account.token)?;
-        if let Ok(patience) = env::var("COVEN_TIMEOUT") {
-            let patience = text::duration(&patience).map_err(|why| why.at("$COVEN_TIMEOUT"))?;
-            client = client.with_patience(patience.unsigned_abs());
-        }
+        let client = client(&account.endpoint, &account.token)?;
         Ok(Self { name, account, client })
     }
 

@@ -4,17 +4,18 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 
 use coven_model::{
     Model, ModelUuid, Refusal, RequestId, Timestamp, UserName,
+    access::CloudAccess,
     commands::{AddMachines, Command, Context, SshKey},
     preflight::probe::Probe,
     records::Stored,
     registry::{NewModel, Registry, Relay},
-    resource::Resource,
 };
 use coven_store::{Blobs, Owner as Key, Store};
 use parking_lot::RwLock;
 
 use crate::{
     Builtins,
+    audit::AuditLog,
     charms::Downloads,
     cloud_work,
     clouds::Connections,
@@ -22,8 +23,10 @@ use crate::{
     elections,
     live_model::LiveModel,
     owner::{self, Owner},
+    passwords::Passwords,
     plugins::Plugins,
     relays::Relays,
+    uploads::Uploads,
 };
 
 /// What a model of one machine is for, when coven makes one itself.
@@ -35,7 +38,10 @@ pub enum Purpose {
 
 pub struct Controller {
     pub registry: Owner<Registry>,
+    pub audit: AuditLog,
+    pub passwords: Passwords,
     pub blobs: Blobs,
+    pub uploads: Uploads,
     pub plugins: Plugins,
     pub connections: Connections,
     pub downloads: Downloads,
@@ -74,7 +80,10 @@ impl Controller {
         let plugins = Plugins::new(cache, own_api, builtins, blobs.clone(), registry.watch())?;
         let controller = Arc::new(Self {
             registry,
+            audit: AuditLog::new(dir.audit_log()),
+            passwords: Passwords::default(),
             blobs,
+            uploads: Uploads::default(),
             plugins,
             connections: Connections::default(),
             downloads,
@@ -148,13 +157,6 @@ impl Controller {
         blobs.try_for_each(|blob| self.blob(blob).map(drop))
     }
 
-    /// A blob that a request names, as a resource.
-    pub fn uploaded(&self, blob: coven_model::Digest) -> Result<Resource, Refusal> {
-        let unreadable = |error| Refusal::unavailable(format!("cannot read blob {blob}: {error}"));
-        let size = self.blob(blob)?.metadata().map_err(unreadable)?.len();
-        Ok(Resource { blob, size, revision: None })
-    }
-
     pub fn models(&self) -> Vec<Arc<LiveModel>> {
         self.models.read().values().cloned().collect()
     }
@@ -200,8 +202,11 @@ impl Controller {
             one.apply(&mut model, Context { now, manifest: plugin.manifest() })?;
         }
         let model = owner::create(&self.store, Key::Model(uuid), model).await?;
-        let known = self.known_clouds().remove(&cloud);
+        let (known, user) = (self.known_clouds().remove(&cloud), user.clone());
         let claimed = self.registry.change(move |registry| {
+            // Either user may have lost their standing meanwhile.
+            registry.require_cloud_access(&user, &claim.cloud, CloudAccess::AddModel)?;
+            registry.require_user(&claim.owner)?;
             registry.adopt_cloud(&cloud, known);
             match purpose {
                 Some(Purpose::Probe(probe)) => registry.add_probe(uuid, probe, now),

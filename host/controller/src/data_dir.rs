@@ -34,6 +34,10 @@ impl DataDir {
         self.0.join("logs").join(model.to_string())
     }
 
+    pub fn audit_log(&self) -> PathBuf {
+        self.0.join("audit.log")
+    }
+
     pub fn compile_cache(&self) -> PathBuf {
         compile_cache(&self.0)
     }

@@ -3,6 +3,7 @@
 //! The rules are in `coven_model`. This crate gives them a disk, a clock, a network and clouds.
 
 mod agent_link;
+mod audit;
 mod charms;
 mod cloud_work;
 mod clouds;
@@ -17,6 +18,7 @@ mod migration;
 mod model_log;
 mod offers;
 mod owner;
+mod passwords;
 mod plugins;
 mod probe;
 mod random;
@@ -25,6 +27,7 @@ mod relays;
 mod setup;
 mod trial;
 mod upgrade;
+mod uploads;
 
 use std::path::Path;
 

@@ -7,13 +7,13 @@ use std::{
 
 use coven_api::{MAX_BLOB, pki};
 use coven_model::{
-    Arch, CloudName, ControllerName, ControllerUuid, CredentialName, Digest, Refusal, Secret,
+    Arch, CloudName, ControllerName, ControllerUuid, CredentialName, Refusal, Secret, Timestamp,
     UserName,
     cloud::{Cloud, Credential},
     config::Settings,
     manifest::Manifest,
     model_config,
-    registry::{ControllerInfo, CredentialId, Registry, Release, Standing, Trust, User},
+    registry::{ControllerInfo, CredentialId, Registry, Release, Standing, Trust},
 };
 use coven_sandbox::Inspection;
 use coven_store::Owner;
@@ -102,7 +102,7 @@ pub async fn initialise(
         model_defaults: setup.model_defaults,
         ssh_keys: setup.ssh_keys,
     });
-    registry.users.insert(UserName::admin(), User { token: Digest::of(admin_token.expose()) });
+    registry.add_admin(&admin_token, Timestamp::now())?;
     if let Some((name, credential)) = setup.credential {
         let id = CredentialId { cloud: setup.cloud_name.clone(), owner: UserName::admin(), name };
         registry.credentials.insert(id, credential);

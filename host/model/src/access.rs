@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, text};
+use crate::{Refusal, Secret, text};
 
 /// A ladder, on which each level includes those below it.
 pub trait Level: Copy + Ord + fmt::Display + 'static {
@@ -74,4 +74,11 @@ pub enum Need {
     Admin,
     #[default]
     Superuser,
+}
+
+pub fn check_password(password: &Secret) -> Result<(), Refusal> {
+    match password.expose().chars().count() {
+        8..=1024 => Ok(()),
+        _ => Err(Refusal::invalid("a password has from 8 to 1024 characters")),
+    }
 }

@@ -5,6 +5,7 @@
 pub mod access;
 pub mod address;
 pub mod agent;
+pub mod audit;
 mod base;
 mod blobs;
 pub mod boot;
@@ -50,6 +51,7 @@ pub mod storage;
 mod subordinates;
 pub mod tasks;
 pub mod text;
+pub mod throttle;
 pub mod trust;
 pub mod uniter;
 

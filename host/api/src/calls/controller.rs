@@ -3,7 +3,7 @@
 pub use coven_model::registry::NewModel;
 use coven_model::{
     CloudName, CloudType, ControllerName, ControllerUuid, CredentialName, MachineId, ModelName,
-    ModelUuid, Timestamp, UserName, state::Life,
+    ModelUuid, Timestamp, UserName, access::ModelAccess, state::Life,
 };
 use serde::{Deserialize, Serialize};
 
@@ -46,8 +46,19 @@ pub struct ModelSummary {
     pub cloud_type: CloudType,
     pub region: Option<String>,
     pub credential: Option<CredentialName>,
+    pub credential_owner: Option<UserName>,
+    /// Its owner and those who were granted access. All but an admin see only themselves.
+    pub users: std::collections::BTreeMap<UserName, ModelUser>,
     /// Each with its number of cores, or 0 while that is unknown.
     pub machines: std::collections::BTreeMap<MachineId, u32>,
     pub applications: usize,
     pub units: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct ModelUser {
+    pub access: ModelAccess,
+    pub display_name: String,
+    pub last_login: Option<Timestamp>,
 }

@@ -17,6 +17,7 @@ mod secrets;
 mod status;
 mod storage;
 mod tasks;
+mod users;
 
 pub use bundles::*;
 pub use charmhub::*;
@@ -35,6 +36,7 @@ pub use secrets::*;
 pub use status::*;
 pub use storage::*;
 pub use tasks::*;
+pub use users::*;
 
 /// Gives each request its name in the path, and its reply.
 macro_rules! calls {

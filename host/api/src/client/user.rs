@@ -21,7 +21,7 @@ use super::{
     Endpoint, Error, Failure,
     dial::{self, Body, Connection, Dialer},
 };
-use crate::{Call, MAX_BLOB, MAX_REQUEST, ModelCall, REQUEST_ID, blob_path};
+use crate::{Call, MAX_BLOB, MAX_REQUEST, ModelCall, REQUEST_ID, blob_path, only_reads};
 
 const RESEND_PAUSE: Duration = Duration::from_millis(200);
 
@@ -184,11 +184,6 @@ impl Client {
         }
         Ok(reply)
     }
-}
-
-/// By convention, the first word of a call's name says whether it changes anything.
-fn only_reads(name: &str) -> bool {
-    matches!(name.split('-').next(), Some("show" | "list" | "read" | "status"))
 }
 
 fn encode(call: &impl Serialize, limit: usize) -> Result<Bytes, Refusal> {

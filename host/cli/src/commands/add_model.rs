@@ -1,6 +1,6 @@
 use clap::Args;
 use coven_api::calls::{NewModel, Prospect};
-use coven_model::{CredentialName, ModelName};
+use coven_model::{CredentialName, ModelName, UserName};
 
 use super::check_cloud;
 use crate::{
@@ -25,6 +25,9 @@ pub struct AddModel {
     /// Which of your credentials for that cloud to use, if you have several
     #[arg(long, value_name = "NAME")]
     credential: Option<CredentialName>,
+    /// Make it for another user, with your credential. Only a superuser can
+    #[arg(long, value_name = "USER")]
+    owner: Option<UserName>,
     /// An option as KEY=VALUE, or a YAML file of options. May be repeated
     #[arg(long, value_name = "KEY=VALUE|FILE")]
     config: Vec<String>,
@@ -43,6 +46,7 @@ impl AddModel {
         let (cloud, region) = self.cloud.map(|place| (place.cloud, place.region)).unzip();
         let request = NewModel {
             name: self.name,
+            owner: self.owner,
             cloud,
             region: region.flatten(),
             credential: self.credential,

@@ -181,6 +181,7 @@ impl Bootstrap {
         };
         let model = NewModel {
             name,
+            owner: None,
             cloud: None,
             region: None,
             credential: None,

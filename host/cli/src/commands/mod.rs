@@ -58,6 +58,7 @@ pub mod storage;
 mod switch;
 mod trust;
 mod units;
+mod users;
 mod version;
 mod wait;
 mod wait_for;
@@ -104,6 +105,25 @@ commands! {
     destroy_controller::DestroyController,
     kill_controller::KillController,
     add_agent::AddAgent,
+
+    // Users
+    users::AddUser,
+    users::Register,
+    users::Unregister,
+    users::Login,
+    users::Logout,
+    users::Whoami,
+    users::Users,
+    users::ShowUser,
+    users::ChangeUserPassword,
+    users::DisableUser,
+    users::EnableUser,
+    users::RemoveUser,
+    users::Grant,
+    users::Revoke,
+    users::GrantCloud,
+    users::RevokeCloud,
+    users::AuditLog,
 
     // Models
     add_model::AddModel,

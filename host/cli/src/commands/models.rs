@@ -1,18 +1,21 @@
 use std::collections::BTreeMap;
 
 use clap::Args;
-use coven_api::calls::{ListModels, ModelSummary};
+use coven_api::calls::{ListModels, ModelSummary, ModelUser, ShowUser};
 use coven_model::{
     CloudName, CloudType, ControllerName, ControllerUuid, CredentialName, JUJU_VERSION, MachineId,
-    ModelName, ModelUuid, UserName, state::Life,
+    ModelName, ModelUuid, Refusal, UserName,
+    access::{ControllerAccess, ModelAccess},
+    state::Life,
 };
 use serde::Serialize;
 
+use super::users::last_connection;
 use crate::{
     arguments::CloudRegion,
     error::Result,
     session::{Controller, ControllerFlag, Model, ModelFlag, ModelRef, QualifiedName},
-    ui::{self, Document, Listing, Table},
+    ui::{self, Cell, Document, Listing, Table},
 };
 
 /// A model, as Juju describes one.
@@ -34,6 +37,7 @@ struct Description<'a> {
     cloud_type: &'a CloudType,
     life: Life,
     status: Status,
+    users: BTreeMap<&'a UserName, User<'a>>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     machines: BTreeMap<MachineId, Machine>,
     agent_version: &'static str,
@@ -44,6 +48,22 @@ struct Description<'a> {
 #[derive(Serialize)]
 struct Status {
     current: &'static str,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct User<'a> {
+    #[serde(skip_serializing_if = "str::is_empty")]
+    display_name: &'a str,
+    access: ModelAccess,
+    last_connection: String,
+}
+
+impl<'a> From<&'a ModelUser> for User<'a> {
+    fn from(user: &'a ModelUser) -> Self {
+        let last_connection = last_connection(user.last_login);
+        Self { display_name: &user.display_name, access: user.access, last_connection }
+    }
 }
 
 #[derive(Serialize)]
@@ -67,6 +87,7 @@ fn status(model: &ModelSummary) -> &'static str {
 
 fn describe<'a>(controller: &'a Controller, model: &'a ModelSummary) -> Description<'a> {
     let ModelSummary { owner, cloud, .. } = model;
+    let credential = model.credential.as_ref().zip(model.credential_owner.as_ref());
     Description {
         name: QualifiedName::from(model).to_string(),
         short_name: &model.name,
@@ -81,9 +102,10 @@ fn describe<'a>(controller: &'a Controller, model: &'a ModelSummary) -> Descript
         cloud_type: &model.cloud_type,
         life: model.life,
         status: Status { current: status(model) },
+        users: model.users.iter().map(|(name, user)| (name, user.into())).collect(),
         machines: model.machines.iter().map(|(&id, &cores)| (id, Machine { cores })).collect(),
         agent_version: JUJU_VERSION,
-        credential: model.credential.as_ref().map(|name| Credential { name, owner, cloud }),
+        credential: credential.map(|(name, owner)| Credential { name, owner, cloud }),
     }
 }
 
@@ -94,6 +116,12 @@ fn describe<'a>(controller: &'a Controller, model: &'a ModelSummary) -> Descript
     after_help = "Examples:\n  coven models\n  coven models -c lab --format json"
 )]
 pub struct Models {
+    /// List every user's models. Only a superuser can
+    #[arg(long, conflicts_with = "user")]
+    all: bool,
+    /// List the models that this user owns or was granted. Only a superuser can
+    #[arg(long)]
+    user: Option<UserName>,
     /// Add a column for each model's UUID
     #[arg(long)]
     uuid: bool,
@@ -115,8 +143,24 @@ impl Models {
     pub async fn run(self) -> Result {
         let controller = self.controller.open()?;
         let mut models = controller.call(&ListModels {}).await?;
-        models.sort_by(|a, b| (&a.owner, &a.name).cmp(&(&b.owner, &b.name)));
         let account = &controller.account;
+        let user = self.user.as_ref().unwrap_or(&account.user);
+        if self.all || self.user.is_some() {
+            let access = controller.call(&ShowUser { user: user.clone() }).await?.access;
+            if self.all && access != Some(ControllerAccess::Superuser) {
+                let message = "permission denied: only a superuser can list all models";
+                return Err(Refusal::forbidden(message).into());
+            }
+        }
+        let visible = models.len();
+        models.retain(|model| self.all || model.users.contains_key(user));
+        if self.user.is_none() && models.len() < visible {
+            let others = ui::count(visible - models.len(), "more model");
+            ui::note(format!("With --all, you would see {others}."));
+        }
+        models.sort_by(|a, b| (&a.owner, &a.name).cmp(&(&b.owner, &b.name)));
+        let access = |model: &ModelSummary| model.users.get(user).map(|user| user.access);
+        let is_shared = models.iter().any(|model| model.owner != *user);
         let is_current = |model: &ModelSummary| account.current_model == Some(model.into());
         let name = |model| QualifiedName::from(model).as_seen_by(&account.user);
         let list = List {
@@ -130,18 +174,22 @@ impl Models {
             }
             let mut headings =
                 vec!["Model", "Cloud/Region", "Type", "Status", ">Machines", ">Units"];
+            headings.extend(is_shared.then_some("Access"));
             headings.extend(self.uuid.then_some("UUID"));
             let mut table = Table::new(&headings);
             for model in &models {
-                table.row([
+                let level = access(model).map_or("-".into(), |level| level.to_string());
+                let mut row: Vec<Cell> = vec![
                     (name(model) + if is_current(model) { "*" } else { "" }).into(),
                     CloudRegion { cloud: model.cloud.clone(), region: model.region.clone() }.into(),
                     (&model.cloud_type).into(),
                     status(model).into(),
                     model.machines.len().into(),
                     model.units.into(),
-                    model.uuid.into(),
-                ]);
+                ];
+                row.extend(is_shared.then(|| level.into()));
+                row.push(model.uuid.into());
+                table.row(row);
             }
             format!("Controller: {}\n\n{table}", controller.name)
         })

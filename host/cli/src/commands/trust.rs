@@ -1,8 +1,8 @@
 use clap::Args;
 use coven_api::calls;
-use coven_model::AppName;
+use coven_model::{AppName, access::ModelAccess, text};
 
-use crate::{error::Result, session::ModelFlag};
+use crate::{error::Result, session::ModelFlag, ui};
 
 /// Let an application's charm read the credential of the model's cloud
 #[derive(Args)]
@@ -24,6 +24,17 @@ impl Trust {
     pub async fn run(self) -> Result {
         let request =
             calls::TrustApplication { application: self.application, trusted: !self.remove };
-        self.model.open().await?.call(&request).await
+        let model = self.model.open().await?;
+        model.call(&request).await?;
+        let writers = model.summary.users.iter().filter(|(name, user)| {
+            user.access >= ModelAccess::Write && **name != model.controller.account.user
+        });
+        let writers = text::list(writers.map(|(name, _)| name));
+        if !self.remove && !writers.is_empty() && model.summary.credential.is_some() {
+            ui::warn(format!(
+                "these users can run code on the model's machines, and so reach your credential: {writers}"
+            ));
+        }
+        Ok(())
     }
 }

@@ -70,7 +70,10 @@ pub async fn fetch(request: &ModelCaller, store: &Charmhub, file: &File) -> Resu
     let controller = &request.caller.controller;
     let transfer = controller.downloads.join(file, request.live.uuid);
     let _turn = transfer.turn.lock().await;
-    if controller.blob(file.digest()).is_ok() {
+    // A store of the user's choosing could name any digest, and must show that it has the content.
+    if controller.blob(file.digest()).is_ok()
+        && request.caller.require_own_blob(file.digest()).is_ok()
+    {
         return Ok(());
     }
     let (download, received) = (store.download(file).await?, &transfer.received);
@@ -80,7 +83,10 @@ pub async fn fetch(request: &ModelCaller, store: &Charmhub, file: &File) -> Resu
         Ok::<_, Refusal>(chunk.map(|chunk| (chunk, download)))
     });
     match controller.blobs.put(chunks, file.size(), Some(file.digest())).await {
-        Ok(_) => Ok(()),
+        Ok(_) => {
+            request.caller.note_upload(file.digest());
+            Ok(())
+        }
         Err(Error::WrongDigest { found, .. }) => Err(file.mismatch(found)),
         Err(Error::Interrupted(why)) => Err(file.failed(why)),
         Err(other) => Err(other.into()),

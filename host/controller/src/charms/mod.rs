@@ -54,7 +54,7 @@ pub async fn resolve(
     wanted.keys().try_for_each(|name| resolved.charm.file_resource(name).map(drop))?;
     for (name, wanted) in wanted {
         let given = match *wanted {
-            Wanted::Upload(blob) => request.caller.controller.uploaded(blob)?,
+            Wanted::Upload(blob) => request.caller.uploaded(blob)?,
             Wanted::Revision(_) if resolved.release.is_none() => {
                 let message = format!("resource \"{name}\" of a local charm has no revisions");
                 return Err(Refusal::invalid(message).hint("give the path of a file"));
@@ -79,7 +79,9 @@ pub async fn resolve(
 
 async fn find(request: &ModelCaller, source: &CharmSource) -> Result<Found, Refusal> {
     match source {
-        CharmSource::Archive(archive) => Ok(Found::Local(*archive)),
+        CharmSource::Archive(archive) => {
+            request.caller.require_own_blob(*archive).map(|()| Found::Local(*archive))
+        }
         CharmSource::Store(query) => catalogue::find(request, query).await,
     }
 }

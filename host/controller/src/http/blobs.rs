@@ -29,9 +29,11 @@ async fn upload(
     Path(digest): Path<String>,
     body: Body,
 ) -> Result<StatusCode, Failure> {
-    let stored =
-        caller.controller.blobs.put(body.into_data_stream(), MAX_BLOB, Some(digest.parse()?));
+    caller.controller.registry.read().require_use_for_blobs(&caller.user)?;
+    let digest = digest.parse()?;
+    let stored = caller.controller.blobs.put(body.into_data_stream(), MAX_BLOB, Some(digest));
     stored.await.map_err(Refusal::from)?;
+    caller.note_upload(digest);
     Ok(StatusCode::NO_CONTENT)
 }
 

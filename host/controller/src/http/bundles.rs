@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use coven_api::calls::{DeployBundle, DiffBundle, ExportBundle, PlanBundle};
 use coven_model::{
-    AppName, Model, Refusal, Timestamp,
+    AppName, Model, Refusal, RefusalKind, Timestamp,
     bundle::{Fetched, Outcome, Placed},
     charmhub::{CharmSource, Resolved, ResolvedCharm},
     commands::Context,
@@ -84,11 +84,10 @@ async fn find_charm(request: &ModelCaller, source: &CharmSource) -> Result<Resol
             Err(Refusal::invalid(format!("\"{}\" is a bundle, and not a charm", bundle.name)))
         }
         Err(refusal) => Err(match source {
-            CharmSource::Archive(blob) if request.caller.controller.blob(*blob).is_err() => {
-                Refusal::not_found("this charm's archive").hint(
-                    "it was uploaded to another controller, or is gone: give the charm's path",
-                )
-            }
+            CharmSource::Archive(_) if refusal.kind == RefusalKind::NotFound => Refusal::not_found(
+                "this charm's archive",
+            )
+            .hint("it was uploaded to another controller, or is gone: give the charm's path"),
             _ => with_keys_for_flags(refusal),
         }),
     }
@@ -119,7 +118,7 @@ async fn fetch_resources(
     let mut all = BTreeMap::new();
     for (resource, wanted) in call.wanted_resources(name, new.is_some(), model) {
         let found = match wanted.value {
-            Wanted::Upload(blob) => request.caller.controller.uploaded(blob),
+            Wanted::Upload(blob) => request.caller.uploaded(blob),
             Wanted::Revision(revision) => {
                 charms::resource(request, charm, &resource, revision).await
             }

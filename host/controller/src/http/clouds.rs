@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use coven_api::calls::*;
 use coven_model::{
     CloudName, Refusal,
+    access::CloudAccess,
     cloud::Cloud,
     manifest::Manifest,
     registry::{Layers, Registry},
@@ -18,12 +19,12 @@ pub fn routes(routes: Routes) -> Routes {
         .need(Need::Login)
         .call(list_types)
         .call(list)
-        .call(update)
-        .call(remove)
         .call(show_defaults)
         .call(set_defaults)
         .need(Need::Superuser)
         .call(add)
+        .call(update)
+        .call(remove)
         .call(advertise)
 }
 
@@ -38,8 +39,10 @@ async fn list(caller: Caller, _: ListClouds) -> Result<Vec<CloudSummary>, Refusa
         all.adopt_cloud(&name, Some(cloud));
     }
     let summary = |(name, cloud): (&CloudName, &Cloud)| {
-        let claims = all.models.values().filter(|claim| claim.cloud == *name);
-        let mut models: Vec<_> = claims.map(|claim| claim.name.clone()).collect();
+        let claims = all.models.iter().filter(|(uuid, claim)| {
+            claim.cloud == *name && all.model_access(&caller.user, **uuid).is_some()
+        });
+        let mut models: Vec<_> = claims.map(|(_, claim)| claim.name.clone()).collect();
         models.sort();
         CloudSummary {
             name: name.clone(),
@@ -50,7 +53,9 @@ async fn list(caller: Caller, _: ListClouds) -> Result<Vec<CloudSummary>, Refusa
             models,
         }
     };
-    Ok(all.clouds.iter().map(summary).collect())
+    let granted =
+        all.clouds.iter().filter(|(name, _)| all.cloud_access(&caller.user, name).is_some());
+    Ok(granted.map(summary).collect())
 }
 
 fn admit(caller: &Caller, name: &CloudName, cloud: Cloud) -> Result<(Cloud, Warnings), Refusal> {
@@ -129,6 +134,7 @@ async fn show_defaults(
     let name = call.cloud.clone();
     let name = name.unwrap_or_else(|| controller.registry.read().info.default_cloud.clone());
     let registry = controller.registry_with(&name);
+    registry.require_cloud_access(&caller.user, &name, CloudAccess::AddModel)?;
     let mut options =
         controller.plugins.get(&registry.cloud(&name)?.kind)?.manifest().config.clone();
     if call.cloud.is_none() {
@@ -142,9 +148,11 @@ async fn show_defaults(
 async fn set_defaults(caller: Caller, call: SetModelDefaults) -> Result<(), Refusal> {
     let controller = &caller.controller;
     let Some(name) = call.cloud.clone() else {
+        controller.registry.read().require_superuser(&caller.user)?;
         let options = controller.all_options();
         return caller.change(move |registry| registry.set_defaults(call, &options)).await;
     };
+    controller.registry.read().require_cloud_access(&caller.user, &name, CloudAccess::Admin)?;
     let plugin = controller.plugins.get(&controller.registry_with(&name).cloud(&name)?.kind)?;
     caller.change_cloud(name, move |r| r.set_defaults(call, &plugin.manifest().config)).await
 }

@@ -3,9 +3,11 @@
 use coven_api::calls::*;
 use coven_model::{
     Refusal,
+    access::CloudAccess,
     cloud::Credential,
     provider::ErrorKind,
     registry::{CredentialId, Registry},
+    text,
 };
 use futures_util::future::try_join_all;
 
@@ -56,6 +58,7 @@ async fn save(caller: Caller, call: SaveCredentials) -> Result<Warnings, Refusal
     let SaveCredentials { mut set, region, force } = call;
     let (controller, user) = (&caller.controller, caller.user.clone());
     let mut draft = controller.registry_with(&set.cloud);
+    draft.require_cloud_access(&user, &set.cloud, CloudAccess::AddModel)?;
     let mut warnings = Warnings::new();
     if !draft.receipts.contains(&caller.id) {
         let cloud = draft.cloud(&set.cloud)?.clone();
@@ -156,7 +159,14 @@ async fn set(request: ModelCaller, call: SetCredential) -> Result<Warnings, Refu
     let ModelCaller { caller, live } = request;
     let id = CredentialId { cloud: call.cloud, owner: caller.user.clone(), name: call.name };
     let mut draft = Registry::clone(&caller.controller.registry.read());
+    let is_theirs = draft.credential_owner(live.uuid) == Some(&caller.user);
+    let trusted = text::list(live.state.read().trusted_applications());
+    draft.require_cloud_access(&caller.user, &id.cloud, CloudAccess::AddModel)?;
     draft.set_credential(live.uuid, id.clone())?;
+    if !is_theirs && !trusted.is_empty() {
+        let message = format!("these trusted applications could read your credential: {trusted}");
+        return Err(Refusal::conflict(message).hint("first use `coven trust APP --remove`"));
+    }
     let (plugin, credential) = (&caller.controller.plugin_for(&id.cloud)?, draft.credential(&id)?);
     let trial = Trial { registry: &draft, plugin, name: &id.cloud, credential };
     let doubt = Rules { must_work: true, force: call.force }.judge(trial.for_model(&live).await?);

@@ -1,5 +1,6 @@
 //! The HTTPS server.
 
+mod access;
 mod agents;
 mod blobs;
 mod bundles;
@@ -13,6 +14,7 @@ mod model;
 mod offers;
 mod plugins;
 mod preflight;
+mod raw;
 mod reach;
 mod refresh;
 mod relays;
@@ -20,8 +22,13 @@ mod routes;
 mod secrets;
 mod tasks;
 mod tls;
+mod users;
 
-use std::{net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    sync::Arc,
+    time::Duration,
+};
 
 use axum::{
     Extension, Router,
@@ -41,7 +48,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 pub use self::plugins::examine as examine_plugin;
-pub use self::routes::ModelCaller;
+pub use self::routes::{Caller, ModelCaller};
 use self::routes::{Failure, Need, Routes};
 use crate::controller::Controller;
 
@@ -54,6 +61,10 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// The digest of the certificate that a client presented, if it did.
 #[derive(Clone, Copy)]
 struct ClientKey(Option<Digest>);
+
+/// Where a connection came from, unless that was through a relay.
+#[derive(Clone, Copy)]
+struct Peer(Option<IpAddr>);
 
 pub fn bind(address: SocketAddr) -> Result<TcpListener, Refusal> {
     let bound = || {
@@ -87,6 +98,7 @@ fn router(controller: Arc<Controller>) -> Router {
     let calls = calls.with(relays::routes);
     let calls = calls.with(secrets::routes);
     let calls = calls.with(tasks::routes);
+    let calls = calls.with(users::routes);
     let unknown = || async {
         Failure(
             Refusal::unsupported("the controller has no such call")
@@ -108,14 +120,19 @@ pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result
     let router = router(controller.clone());
     let (tls, routes) = (acceptor.clone(), router.clone());
     let relayed = move |stream: coven_api::relay::Stream| {
-        tokio::spawn(converse(stream, tls.clone(), routes.clone()));
+        tokio::spawn(converse(stream, Peer(None), tls.clone(), routes.clone()));
     };
     tokio::spawn(crate::relays::run(controller, Arc::new(relayed)));
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => {
+            Ok((stream, from)) => {
                 let _ = stream.set_nodelay(true);
-                drop(tokio::spawn(converse(stream, acceptor.clone(), router.clone())))
+                drop(tokio::spawn(converse(
+                    stream,
+                    Peer(Some(from.ip())),
+                    acceptor.clone(),
+                    router.clone(),
+                )))
             }
             Err(error) => {
                 // Most likely out of file descriptors, until some connection closes.
@@ -127,13 +144,14 @@ pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result
 }
 
 /// A connection that fails is the client's to report.
-async fn converse<S>(stream: S, acceptor: TlsAcceptor, router: Router) -> Option<()>
+async fn converse<S>(stream: S, peer: Peer, acceptor: TlsAcceptor, router: Router) -> Option<()>
 where
     S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
 {
     let stream = tokio::time::timeout(PATIENCE, acceptor.accept(stream)).await.ok()?.ok()?;
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     let key = Extension(ClientKey(certificate.map(Digest::of)));
+    let router = tower_layer::Layer::layer(&Extension(peer), router);
     let service = TowerToHyperService::new(tower_layer::Layer::layer(&key, router));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(PATIENCE);

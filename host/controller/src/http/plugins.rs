@@ -17,11 +17,11 @@ pub fn routes(routes: Routes) -> Routes {
     routes
         .need(Need::Login)
         .call(list)
+        .call(show_trust)
         .need(Need::Superuser)
         .call(add)
         .call(roll_back)
         .call(remove)
-        .call(show_trust)
         .call(change_trust)
         .call(import)
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use coven_api::calls::*;
 use coven_model::{
     Refusal, Timestamp,
+    access::{CloudAccess, ModelAccess},
     cloud::Credential,
     manifest::Endpoint,
     model_config,
@@ -30,6 +31,7 @@ pub fn routes(routes: Routes) -> Routes {
 async fn check(caller: Caller, call: ShowPreflight) -> Result<Preflight, Refusal> {
     let Prospect { cloud: name, region, credential: wanted, config } = call.of;
     let registry = caller.controller.registry_with(&name);
+    registry.require_cloud_access(&caller.user, &name, CloudAccess::AddModel)?;
     let cloud = registry.cloud(&name)?;
     let plugin = caller.controller.plugins.get(&cloud.kind)?;
     for (key, text) in &config {
@@ -111,12 +113,14 @@ async fn start_probe(caller: Caller, call: StartProbe) -> Result<ProbeModel, Ref
     let StartProbe { of: Prospect { cloud, region, credential, config: given }, .. } = call;
     let probe = probe::Probe::new(call.timeout, Timestamp::now())?;
     let registry = caller.controller.registry_with(&cloud);
+    registry.require_cloud_access(&caller.user, &cloud, CloudAccess::AddModel)?;
     let region = region.or_else(|| registry.default_region(&cloud, &caller.user));
     let mut config = probe::config(&registry.inherited(&cloud, region.as_deref())?, call.timeout);
     config.extend(given);
     let name = format!("probe-{:08x}", caller.id.0.as_fields().0).parse()?;
     let constraints = call.constraints;
-    let new = NewModel { name, cloud: Some(cloud), region, credential, config, constraints };
+    let new =
+        NewModel { name, owner: None, cloud: Some(cloud), region, credential, config, constraints };
     let purpose = Some(Purpose::Probe(probe));
     let live = caller.controller.add_model(caller.id, &caller.user, new, purpose).await?;
     Ok(ProbeModel { uuid: live.uuid, name: live.state.read().info.name.clone() })
@@ -124,6 +128,9 @@ async fn start_probe(caller: Caller, call: StartProbe) -> Result<ProbeModel, Ref
 
 async fn show_probe(caller: Caller, call: ShowProbe) -> Result<ProbeProgress, Refusal> {
     let registry = caller.controller.registry.read();
+    if registry.models.contains(&call.model) {
+        registry.require_model_access(&caller.user, call.model, ModelAccess::Read)?;
+    }
     let found = registry.probes.get(&call.model);
     let found = found.ok_or_else(|| Refusal::not_found(format!("probe {}", call.model)))?;
     let model = caller.controller.model(call.model).ok().map(|live| live.state.read());

@@ -45,7 +45,7 @@ async fn attach(request: ModelCaller, call: AttachResources) -> Result<Attached,
     for (name, wanted) in wanted {
         charm.file_resource(&name)?;
         let resource = match wanted {
-            Wanted::Upload(blob) => request.caller.controller.uploaded(blob)?,
+            Wanted::Upload(blob) => request.caller.uploaded(blob)?,
             Wanted::Revision(revision) if url.in_store => {
                 charms::resource(&request, &url.name, &name, revision).await?
             }

@@ -16,14 +16,7 @@ use crate::{
 };
 
 pub fn routes(routes: Routes) -> Routes {
-    routes
-        .need(Need::Login)
-        .call(list)
-        .need(Need::Superuser)
-        .call(add)
-        .call(locate)
-        .call(list_stranded)
-        .call(remove)
+    routes.need(Need::Superuser).call(list).call(add).call(locate).call(list_stranded).call(remove)
 }
 
 async fn add(caller: Caller, AddRelay { cloud, port, keys, on }: AddRelay) -> Result<(), Refusal> {
@@ -44,8 +37,15 @@ async fn add(caller: Caller, AddRelay { cloud, port, keys, on }: AddRelay) -> Re
             let relay = at(RelaySite::Machine { model: ModelUuid(caller.id.0), host_key });
             caller.controller.registry_with(&cloud).cloud(&cloud)?;
             let name = Relay::model_name(&cloud)?;
-            let new =
-                NewModel { name, cloud: Some(cloud), region, credential, config, constraints };
+            let new = NewModel {
+                name,
+                owner: None,
+                cloud: Some(cloud),
+                region,
+                credential,
+                config,
+                constraints,
+            };
             let purpose = Some(Purpose::Relay(Box::new(relay), ssh_key.parse()?));
             caller.controller.add_model(caller.id, &caller.user, new, purpose).await.map(drop)
         }

@@ -1,23 +1,23 @@
-//! Turns typed calls into routes. Each authenticates its caller before it reads the request.
+//! Turns typed calls into routes. Each states the access that it needs, and checks its caller for
+//! that before it reads the request.
 
-use std::{fmt::Display, sync::Arc};
+use std::{fmt::Display, net::IpAddr, sync::Arc};
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     body::{Body, Bytes},
-    extract::{FromRequestParts, Path, State},
+    extract::{Path, Request, State},
     http::{
         HeaderMap, Method, StatusCode,
         header::{AUTHORIZATION, CONTENT_TYPE},
-        request::Parts,
     },
     response::{IntoResponse, Response},
     routing::{MethodFilter, MethodRouter, on, post},
 };
-use coven_api::{Call, MAX_REQUEST, ModelCall, REQUEST_ID};
+use coven_api::{Call, MAX_REQUEST, ModelCall, ROUTES_PATH, only_reads};
 pub use coven_model::access::Need;
 use coven_model::{
-    CloudName, Refusal, RefusalKind, RequestId, Secret, UserName,
+    CloudName, Model, Refusal, RefusalKind, RequestId, Secret, UserName, audit,
     commands::{Command, Context},
     registry::Registry,
     text,
@@ -25,6 +25,11 @@ use coven_model::{
 use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 
+use super::{
+    Peer,
+    access::{Pass, Rule},
+    raw,
+};
 use crate::{controller::Controller, live_model::LiveModel};
 
 /// A refusal, as a response.
@@ -58,18 +63,13 @@ pub fn bearer(headers: &HeaderMap) -> Result<Secret, Refusal> {
     })
 }
 
-fn request_id(headers: &HeaderMap) -> Result<RequestId, Refusal> {
-    match headers.get(REQUEST_ID) {
-        Some(id) => id.to_str().unwrap_or_default().parse().map_err(|e: Refusal| e.at(REQUEST_ID)),
-        None => Ok(RequestId(uuid::Uuid::new_v4())),
-    }
-}
-
-/// A request from a known user.
+/// A request from a user who has what its route needs.
+#[derive(Clone)]
 pub struct Caller {
     pub controller: Arc<Controller>,
     pub user: UserName,
     pub id: RequestId,
+    pub(super) pass: Pass,
 }
 
 impl Caller {
@@ -79,7 +79,12 @@ impl Caller {
         R: Serialize + DeserializeOwned + Send + 'static,
         F: FnOnce(&mut Registry) -> Result<R, Refusal> + Send + 'static,
     {
-        self.controller.registry.once(self.id, |registry, _| change(registry)).await
+        let pass = self.pass.clone();
+        let checked = move |registry: &mut Registry, _| {
+            pass.check(registry)?;
+            change(registry)
+        };
+        self.controller.registry.once(self.id, checked).await
     }
 
     /// Like [`Self::change`], for a cloud that only its plugin may have defined so far.
@@ -97,23 +102,6 @@ impl Caller {
     }
 }
 
-impl FromRequestParts<Arc<Controller>> for Caller {
-    type Rejection = Failure;
-
-    async fn from_request_parts(
-        parts: &mut Parts,
-        controller: &Arc<Controller>,
-    ) -> Result<Self, Failure> {
-        let token = bearer(&parts.headers)?;
-        let user = controller.registry.read().authenticate(&token).cloned().ok_or_else(|| {
-            Refusal::new(RefusalKind::Unauthenticated, "the controller does not know this token")
-                .hint("the client's files may belong to an earlier controller at this address")
-        })?;
-        let id = request_id(&parts.headers)?;
-        Ok(Self { controller: controller.clone(), user, id })
-    }
-}
-
 /// A user's request about one model.
 pub struct ModelCaller {
     pub caller: Caller,
@@ -125,10 +113,21 @@ impl ModelCaller {
     pub async fn change<R, F>(&self, change: F) -> Result<R, Refusal>
     where
         R: Serialize + DeserializeOwned + Send + 'static,
-        F: FnOnce(&mut coven_model::Model, Context<'_>) -> Result<R, Refusal> + Send + 'static,
+        F: FnOnce(&mut Model, Context<'_>) -> Result<R, Refusal> + Send + 'static,
     {
         let manifest = self.caller.controller.manifest_for(&self.live.state.read().info.cloud)?;
-        let change = move |model: &mut _, now| change(model, Context { now, manifest: &manifest });
+        let caller = self.caller.clone();
+        let change = move |model: &mut Model, now| -> Result<R, Refusal> {
+            let registry = caller.controller.registry.read();
+            caller.pass.check(&registry)?;
+            let other = registry.credential_owner(model.info.uuid).filter(|it| **it != caller.user);
+            let guarded = other.map(|owner| (owner, model.clone()));
+            let reply = change(model, Context { now, manifest: &manifest })?;
+            if let Some((owner, before)) = guarded {
+                model.guard_credential(&before, owner)?;
+            }
+            Ok(reply)
+        };
         self.live.state.once(self.caller.id, change).await
     }
 }
@@ -174,15 +173,52 @@ async fn finish(work: Work) -> Result<Response, Failure> {
     Ok(([(CONTENT_TYPE, "application/json")], json).into_response())
 }
 
+/// Answers a user. An answer that only reads is cut short when they lose their access, and any
+/// other goes in the audit log.
+async fn serve<Who>(
+    caller: Caller,
+    who: Who,
+    handler: Handler<Who>,
+    body: Body,
+) -> Result<Response, Failure> {
+    let json = read(body).await?;
+    // The body may have been slow to come.
+    caller.recheck()?;
+    let work = handler(who, &json)?;
+    if caller.pass.rule.only_reads {
+        return tokio::select! {
+            biased;
+            refusal = caller.lapse() => Err(refusal.into()),
+            response = finish(work) => response,
+        };
+    }
+    let request: serde_json::Value = parse(&json).unwrap_or_default();
+    let audit = caller.audit(audit::about(&caller.pass.rule.name, &request));
+    let audited = async move {
+        let outcome = work.await;
+        audit(outcome.as_ref().err().map(|refusal| refusal.kind));
+        outcome
+    };
+    finish(Box::pin(audited)).await
+}
+
 /// A request from someone who is not known to be a user.
 pub struct Stranger {
     pub controller: Arc<Controller>,
-    pub id: RequestId,
+    pub address: Option<IpAddr>,
+}
+
+#[derive(Clone, Serialize)]
+struct Listed {
+    method: String,
+    path: String,
+    need: Need,
 }
 
 #[derive(Default)]
 pub struct Routes {
     router: Router<Arc<Controller>>,
+    listed: Vec<Listed>,
     need: Need,
 }
 
@@ -196,9 +232,21 @@ impl Routes {
         Self { need, ..self }
     }
 
-    fn add(self, path: &str, route: MethodRouter<Arc<Controller>>) -> Self {
-        let route = route.route_layer(axum::Extension(self.need));
-        Self { router: self.router.route(path, route), ..self }
+    fn add(
+        mut self,
+        method: Method,
+        path: &str,
+        rule: Rule,
+        route: MethodRouter<Arc<Controller>>,
+    ) -> Self {
+        self.listed.push(Listed { method: method.to_string(), path: path.into(), need: rule.need });
+        Self { router: self.router.route(path, route.route_layer(Extension(rule))), ..self }
+    }
+
+    fn add_call(self, path: &str, need: Need, route: MethodRouter<Arc<Controller>>) -> Self {
+        let name = path.rsplit('/').next().unwrap_or(path);
+        let rule = Rule { name: name.into(), need, only_reads: only_reads(name) };
+        self.add(Method::POST, path, rule, route)
     }
 
     /// A route that is not JSON in and JSON out.
@@ -207,7 +255,21 @@ impl Routes {
         H: axum::handler::Handler<T, Arc<Controller>>,
         T: 'static,
     {
-        self.add(path, on(MethodFilter::try_from(method).unwrap_or(MethodFilter::POST), handler))
+        let erased: raw::Handler =
+            Arc::new(move |request, state| Box::pin(handler.clone().call(request, state)));
+        self.raw_route(method, path, erased)
+    }
+
+    fn raw_route(self, method: Method, path: &str, handler: raw::Handler) -> Self {
+        let need = self.need;
+        // What only a superuser may fetch is worth a line in the audit log.
+        let only_reads = method == Method::GET && need != Need::Superuser;
+        let rule = Rule { name: format!("{method} {path}").into(), need, only_reads };
+        let route = move |State(controller): State<Arc<Controller>>, request: Request| {
+            raw::serve(need, handler, controller, request)
+        };
+        let filter = MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::POST);
+        self.add(method, path, rule, on(filter, route))
     }
 
     /// A call that needs no user's token, since its handler checks some other proof.
@@ -220,17 +282,22 @@ impl Routes {
 
     fn open_route(self, path: &str, handler: Handler<Stranger>) -> Self {
         let route = move |State(controller): State<Arc<Controller>>,
-                          headers: HeaderMap,
+                          Extension(Peer(address)): Extension<Peer>,
                           body: Body| async move {
-            let stranger = Stranger { controller, id: request_id(&headers)? };
-            finish(handler(stranger, &read(body).await?)?).await
+            let json = read(body).await?;
+            let work = handler(Stranger { controller, address }, &json)?;
+            finish(work).await
         };
-        let need = self.need;
-        self.need(Need::Nothing).add(path, post(route)).need(need)
+        self.add_call(path, Need::Nothing, post(route))
     }
 
+    /// Adds a last route, which lists them all.
     pub fn into_router(self) -> Router<Arc<Controller>> {
-        self.router
+        let (method, need, mut listed) = (Method::GET, Need::Superuser, self.listed.clone());
+        listed.push(Listed { method: method.to_string(), path: ROUTES_PATH.into(), need });
+        let listed: Arc<[Listed]> = listed.into();
+        let list = move || async move { Json(listed.to_vec()) };
+        self.need(need).raw(method, ROUTES_PATH, list).router
     }
 
     pub fn call<C: Call, F>(self, handler: fn(Caller, C) -> F) -> Self
@@ -241,10 +308,9 @@ impl Routes {
     }
 
     fn route(self, path: &str, handler: Handler<Caller>) -> Self {
-        let route = move |caller: Caller, body: Body| async move {
-            finish(handler(caller, &read(body).await?)?).await
-        };
-        self.add(path, post(route))
+        let route = move |caller: Caller, body: Body| serve(caller.clone(), caller, handler, body);
+        let need = self.need;
+        self.add_call(path, need, post(route))
     }
 
     pub fn model_call<C: ModelCall, F>(self, handler: fn(ModelCaller, C) -> F) -> Self
@@ -257,9 +323,10 @@ impl Routes {
     fn model_route(self, name: &str, handler: Handler<ModelCaller>) -> Self {
         let route = move |caller: Caller, Path(model): Path<String>, body: Body| async move {
             let live = caller.controller.model(model.parse()?)?;
-            finish(handler(ModelCaller { caller, live }, &read(body).await?)?).await
+            serve(caller.clone(), ModelCaller { caller, live }, handler, body).await
         };
-        self.add(&format!("/v1/models/{{model}}/{name}"), post(route))
+        let need = self.need;
+        self.add_call(&format!("/v1/models/{{model}}/{name}"), need, post(route))
     }
 
     /// A call that is nothing but a command of the model's.

@@ -25,8 +25,9 @@ pub fn routes(routes: Routes) -> Routes {
         .model_call(show_operation)
         .model_call(show_task)
         .command::<RunAction>()
-        .command::<Exec>()
         .command::<CancelTasks>()
+        .need(Need::Admin)
+        .command::<Exec>()
 }
 
 /// The model once something holds of it, or else after [`WAIT`].

@@ -87,6 +87,7 @@ impl Registry {
         let credentials = self.credentials.len();
         self.clouds.remove(name);
         self.advertised.remove(name);
+        self.cloud_grants.retain(|(cloud, _), _| cloud != name);
         self.credentials.retain(|id, _| id.cloud != *name);
         self.enrolling.retain(|id, _| id.cloud != *name);
         self.preferences.retain(|(cloud, _), _| cloud != name);

@@ -10,21 +10,27 @@ mod models;
 mod plugins;
 mod relays;
 mod trust;
+mod users;
+#[cfg(test)]
+mod users_tests;
 
 use std::fmt;
 
 pub use charms::Imported;
 pub use credentials::{Candidate, CredentialSet, Preference, Preferred};
 pub use defaults::{Layers, RegionValue, SetModelDefaults};
+pub use grants::AccessChange;
 pub use models::{Claim, NewModel};
 pub use plugins::{Release, Standing};
 pub use relays::{Relay, RelayKeys, RelaySite};
 use serde::{Deserialize, Serialize};
 pub use trust::{Fingerprint, Policy, Trust};
+pub use users::{INVITATION_LIFE, PasswordHash, Session, User, wrong_login};
 
 use crate::{
     AppName, Arch, CloudName, CloudType, ControllerName, ControllerUuid, CredentialName, Digest,
     ModelUuid, Refusal, Secret, UserName,
+    access::CloudAccess,
     cloud::{Cloud, Credential},
     config::Settings,
     preflight::probe::Probe,
@@ -51,12 +57,6 @@ pub struct ControllerInfo {
     pub ssh_keys: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct User {
-    /// Of the random token that the user's client holds.
-    pub token: Digest,
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CredentialId {
     pub cloud: CloudName,
@@ -74,6 +74,10 @@ records! {
     pub struct Registry {
         pub info: One<ControllerInfo>,
         pub users: Table<UserName, User>,
+        /// Their names are not given out again, so no grant that outlives a user finds another.
+        pub former_users: Table<UserName, ()>,
+        pub sessions: Table<Digest, Session>,
+        pub cloud_grants: Table<(CloudName, UserName), CloudAccess>,
         pub clouds: Table<CloudName, Cloud>,
         pub credentials: Table<CredentialId, Credential>,
         pub enrolling: Table<CredentialId, Candidate>,
@@ -104,6 +108,9 @@ impl Registry {
             revision: One::default(),
             info: One::new(info),
             users: Table::default(),
+            former_users: Table::default(),
+            sessions: Table::default(),
+            cloud_grants: Table::default(),
             clouds: Table::default(),
             credentials: Table::default(),
             enrolling: Table::default(),
@@ -121,12 +128,6 @@ impl Registry {
             charms: Table::default(),
             receipts: Receipts::default(),
         }
-    }
-
-    /// The user that a token belongs to.
-    pub fn authenticate(&self, token: &Secret) -> Option<&UserName> {
-        let digest = Digest::of(token.expose());
-        self.users.iter().find(|(_, user)| user.token == digest).map(|(name, _)| name)
     }
 
     pub fn cloud(&self, name: &CloudName) -> Result<&Cloud, Refusal> {

@@ -8,7 +8,7 @@ use super::{CredentialId, Registry};
 use crate::{
     CloudName, CredentialName, MachineId, Model, ModelName, ModelUuid, Refusal, Secret, Timestamp,
     UserName,
-    access::ModelAccess,
+    access::{CloudAccess, ModelAccess},
     boot::{Enrolment, FirstBoot, Site},
     cloud::Credential,
     config::Settings,
@@ -37,6 +37,8 @@ pub struct Claim {
 #[serde(deny_unknown_fields)]
 pub struct NewModel {
     pub name: ModelName,
+    /// If not the user who asks for it. The credential is the asker's all the same.
+    pub owner: Option<UserName>,
     /// With no region, this may also name a region of the default cloud.
     pub cloud: Option<CloudName>,
     pub region: Option<String>,
@@ -58,8 +60,15 @@ impl Registry {
         claim.credential.as_ref().map_or(Ok(Credential::empty()), |id| self.credential(id).cloned())
     }
 
+    pub fn credential_owner(&self, model: ModelUuid) -> Option<&UserName> {
+        Some(&self.models.get(&model)?.credential.as_ref()?.owner)
+    }
+
     /// Settles where a new model goes, and with which credential.
-    pub fn claim_for(&self, owner: &UserName, new: &NewModel) -> Result<Claim, Refusal> {
+    pub fn claim_for(&self, by: &UserName, new: &NewModel) -> Result<Claim, Refusal> {
+        let owner = new.owner.as_ref().unwrap_or(by);
+        self.require_self_or_superuser(by, owner)?;
+        self.require_user(owner)?;
         let info = &self.info;
         let is_default_region = |name: &CloudName| {
             let default = self.clouds.get(&info.default_cloud);
@@ -72,14 +81,15 @@ impl Registry {
             }
             (name, region) => (name.as_ref().unwrap_or(&info.default_cloud), region),
         };
-        let default_region = self.default_region(name, owner);
+        self.require_cloud_access(by, name, CloudAccess::AddModel)?;
+        let default_region = self.default_region(name, by);
         let region = self.cloud(name)?.region(region.or(default_region.as_deref()))?;
         Ok(Claim {
             name: new.name.clone(),
             owner: owner.clone(),
             cloud: name.clone(),
             region: region.map(|region| region.name.clone()),
-            credential: self.choose_credential(name, owner, new.credential.as_ref())?,
+            credential: self.choose_credential(name, by, new.credential.as_ref())?,
             grants: BTreeMap::new(),
         })
     }
