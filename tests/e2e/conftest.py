@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from harness.definitions import clouds, credentials
+from harness.users import Users
 from rigs.charmhub.store import Charmhub
 from rigs.maas.rig import MaasRig
 
@@ -23,6 +24,13 @@ def lab(maas, controller):
     run("add-cloud", "lab", "-f", "-", stdin=clouds(lab=maas.cloud(maas.url)))
     run("add-credential", "lab", "-f", "-", stdin=credentials("lab", {"ops": maas.credential()}))
     return controller
+
+
+@pytest.fixture
+def users(controller):
+    """Adds users to the test's own controller."""
+    with Users(controller) as users:
+        yield users
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import ssl
 import struct
 import subprocess
 from contextlib import closing
+from pathlib import Path
 
 from harness import PATIENCE, eventually
 
@@ -14,11 +15,18 @@ from harness import PATIENCE, eventually
 class Machine:
     """Speaks to the controller with the files of one of the test's own machines."""
 
-    def __init__(self, root, directory):
+    def __init__(self, root, directory, new_key=None):
         self.enrolment = json.loads((root / "var/lib/coven/enrolment.json").read_text())
-        identity = json.loads((root / "var/lib/coven/identity.json").read_text())["data"]
-        self.pem = directory / f"{self.enrolment['machine']}.pem"
-        self.pem.write_text(identity["certificate"] + identity["key"])
+        self.pem = directory / f"{new_key or self.enrolment['machine']}.pem"
+        if new_key:
+            make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout -"
+            made = subprocess.run(
+                [*make.split(), "-subj", "/CN=a"], check=True, capture_output=True
+            )
+            self.pem.write_bytes(made.stdout)
+        else:
+            identity = json.loads((root / "var/lib/coven/identity.json").read_text())["data"]
+            self.pem.write_text(identity["certificate"] + identity["key"])
         self.bearer = "Bearer {model}.{machine}.{token}".format(**self.enrolment)
 
     def dial(self, with_key=True):
@@ -93,6 +101,38 @@ def test_an_agents_key_is_good_only_for_its_own_machine(model, charm, tmp_path):
     assert mine.status("POST", settings) == 401
     user = f"Bearer {model.controller.account()['token']}"
     assert mine.status("POST", settings, bearer=user) == 200
+
+
+def test_a_join_token_is_for_one_key_and_one_attempt(coven, tmp_path):
+    # With no curl, a machine cannot fetch its agent, and leaves its token to the test.
+    tools = tmp_path / "bin"
+    tools.mkdir()
+    for tool in Path("/usr/bin").iterdir():
+        if tool.name != "curl":
+            (tools / tool.name).symlink_to(tool)
+    coven.env["PATH"] = str(tools)
+    model = coven.bootstrap().add_model()
+    model.run("add-machine", "-n", 2)
+
+    def with_new_key(number, name):
+        eventually((model.root(number) / "var/lib/coven/enrolment.json").exists)
+        return Machine(model.root(number), tmp_path, name)
+
+    def admitted(machine):
+        # Whoever is let in is then told that this is not how an agent connects.
+        return {422: True, 401: False}[machine.status("GET", "/v1/agent/connect")]
+
+    first, second = with_new_key(0, "first"), with_new_key(0, "second")
+    assert (admitted(first), admitted(second)) == (True, True)
+    first.converse(model.instance(0)["address"], [{"goal-state": "none/0"}])
+    assert (admitted(first), admitted(second)) == (True, False)
+    model.run("remove-machine", 0, "--force", "--no-prompt")
+    eventually(lambda: not admitted(first))
+
+    late = with_new_key(1, "late")
+    assert admitted(late)
+    model.run("retry-provisioning", 1)
+    assert not admitted(late)
 
 
 def test_the_models_ssh_keys_come_and_go(model, tmp_path):

@@ -1,0 +1,220 @@
+"""Every route that the controller has, tried as every kind of caller."""
+
+import json
+import re
+
+from harness import REPOSITORY
+from harness.api import Api
+
+SUPERUSER = {"superuser"}
+ADMIN = {"admin"} | SUPERUSER
+WRITE = {"writer"} | ADMIN
+READ = {"reader"} | WRITE
+CLOUD_ADMIN = {"cloud-admin"} | SUPERUSER
+# The outsider owns another model.
+ADD_MODEL = {"outsider"} | CLOUD_ADMIN
+LOGIN = {"newcomer"} | READ | ADD_MODEL
+AGENT = {"agent"}
+AGENTS = {"other-agent"} | AGENT
+ANYONE = {"nobody", "wrong-token", "disabled"} | AGENTS | LOGIN
+# For a route that wants a proof of its own, which no token of a user or a machine stands in for.
+NO_ONE = set()
+
+LONG = "x" * 32
+PROSPECT = {"cloud": "dev", "credential": "none", "config": {}}
+REVOCATION = {"user": "newcomer", "access": "admin", "revoke": True}
+NO_CREDENTIALS = {"cloud": "dev", "credentials": {}, "replace": False}
+NO_DEFAULTS = {"set": {}, "reset": []}
+
+# The route, who gets in, and a body. With none, those who get in are told that it is malformed,
+# so nothing is done. `M/` is the model's path, and WHO is the caller.
+ROWS = [
+    ("GET ping", ANYONE),
+    ("GET routes", SUPERUSER),
+    ("GET agent/connect", AGENTS),
+    ("GET boot/agent/{arch}", AGENTS),
+    ("GET blobs/{digest}", AGENT),
+    ("PUT blobs/{digest}", WRITE | {"outsider"}),
+    ("register", NO_ONE, {"user": "WHO", "code": LONG, "password": LONG, "token": LONG}),
+    ("login", NO_ONE, {"user": "WHO", "password": LONG, "token": LONG}),
+    ("logout", LOGIN),
+    ("list-users", LOGIN),
+    ("show-user", {"reader"} | SUPERUSER, {"user": "reader"}),
+    ("set-password", {"reader"} | SUPERUSER, {"user": "reader", "password": "short"}),
+    ("change-cloud-access", CLOUD_ADMIN, {"cloud": "dev", "change": REVOCATION}),
+    ("show-controller", LOGIN),
+    ("list-models", LOGIN),
+    ("add-model", ADD_MODEL, {"name": "new", "credential": "none"}),
+    ("add-model", SUPERUSER, {"name": "new", "credential": "none", "owner": "newcomer"}),
+    ("list-cloud-types", LOGIN),
+    ("list-clouds", LOGIN),
+    ("list-credentials", LOGIN),
+    ("save-credentials", ADD_MODEL, {"set": NO_CREDENTIALS, "force": False}),
+    ("remove-credential", LOGIN),
+    ("reset-preference", LOGIN),
+    ("show-model-defaults", ADD_MODEL, {"cloud": "dev"}),
+    ("set-model-defaults", CLOUD_ADMIN, {"cloud": "dev", **NO_DEFAULTS}),
+    ("set-model-defaults", SUPERUSER, NO_DEFAULTS),
+    ("show-preflight", ADD_MODEL, {"of": PROSPECT, "quick": True}),
+    ("start-probe", ADD_MODEL, {"of": PROSPECT, "constraints": "", "timeout": "1m"}),
+    ("show-probe", READ, {"model": "{model}"}),
+    ("list-plugins", LOGIN),
+    ("show-trust", LOGIN),
+    ("add-user", SUPERUSER),
+    ("reset-password", SUPERUSER),
+    ("set-user-disabled", SUPERUSER),
+    ("remove-user", SUPERUSER),
+    ("change-controller-access", SUPERUSER),
+    ("read-audit-log", SUPERUSER),
+    ("add-cloud", SUPERUSER),
+    ("update-cloud", SUPERUSER),
+    ("remove-cloud", SUPERUSER),
+    ("advertise", SUPERUSER),
+    ("set-agent", SUPERUSER),
+    ("add-plugin", SUPERUSER),
+    ("roll-back-plugin", SUPERUSER),
+    ("remove-plugin", SUPERUSER),
+    ("change-trust", SUPERUSER),
+    ("import-airgap", SUPERUSER),
+    ("add-relay", SUPERUSER),
+    ("locate-relay", SUPERUSER),
+    ("list-relays", SUPERUSER),
+    ("list-stranded", SUPERUSER),
+    ("remove-relay", SUPERUSER),
+    ("M/status", READ),
+    ("M/status-log", READ),
+    ("M/show-reasons", READ),
+    ("M/show-units", READ),
+    ("M/show-settings", READ),
+    ("M/show-application", READ),
+    ("M/show-removal", READ),
+    ("M/show-bundle", READ),
+    ("M/show-bundle-diff", READ),
+    ("M/list-subnets", READ),
+    ("M/list-resources", READ),
+    ("M/list-actions", READ),
+    ("M/list-secrets", READ),
+    ("M/show-secret", READ),
+    ("M/read-log", WRITE),
+    ("M/list-operations", WRITE),
+    ("M/show-operation", WRITE),
+    ("M/show-task", WRITE),
+    ("M/run-action", WRITE),
+    ("M/cancel-tasks", WRITE),
+    ("M/read-charm", WRITE),
+    ("M/read-store-bundle", WRITE),
+    ("M/list-downloads", WRITE),
+    ("M/deploy", WRITE),
+    ("M/show-bundle-changes", WRITE),
+    ("M/deploy-bundle", WRITE),
+    ("M/refresh", WRITE),
+    ("M/attach-resources", WRITE),
+    ("M/configure", WRITE),
+    ("M/trust-application", WRITE),
+    ("M/expose", WRITE),
+    ("M/unexpose", WRITE),
+    ("M/remove-applications", WRITE),
+    ("M/add-units", WRITE),
+    ("M/remove-units", WRITE),
+    ("M/resolve", WRITE),
+    ("M/integrate", WRITE),
+    ("M/remove-relation", WRITE),
+    ("M/add-storage", WRITE),
+    ("M/detach-storage", WRITE),
+    ("M/remove-storage", WRITE),
+    ("M/add-machines", WRITE),
+    ("M/enrol-machine", WRITE),
+    ("M/show-login", WRITE),
+    ("M/remove-machines", WRITE),
+    ("M/prepare-upgrade", WRITE),
+    ("M/complete-upgrade", WRITE),
+    ("M/set-base", WRITE),
+    ("M/retry-provisioning", WRITE),
+    ("M/configure-model", WRITE),
+    ("M/set-constraints", WRITE),
+    ("M/add-secret", WRITE),
+    ("M/update-secret", WRITE),
+    ("M/remove-secret", WRITE),
+    ("M/grant-secret", WRITE),
+    ("M/revoke-secret", WRITE),
+    ("M/exec", ADMIN),
+    ("M/reveal-secret", ADMIN),
+    ("M/add-ssh-keys", ADMIN),
+    ("M/remove-ssh-keys", ADMIN),
+    ("M/set-credential", ADMIN),
+    ("M/change-model-access", ADMIN),
+    ("M/destroy-model", ADMIN),
+]
+
+
+def route(row):
+    method, _, name = row.rpartition(" ")
+    return method or "POST", "/v1/" + name.replace("M/", "models/{model}/")
+
+
+def agent(model, number, tmp_path):
+    files = model.root(number) / "var/lib/coven"
+    identity = json.loads((files / "identity.json").read_text())["data"]
+    pem = tmp_path / f"{number}.pem"
+    pem.write_text(identity["certificate"] + identity["key"])
+    bearer = "{model}.{machine}.{token}".format(
+        **json.loads((files / "enrolment.json").read_text())
+    )
+    return Api(model.controller, bearer, pem)
+
+
+def test_every_route_lets_in_only_whom_it_should(coven, controller, users, charm, tmp_path):
+    model = controller.add_model("shared")
+    model.run("deploy", charm())
+    model.run("add-machine")
+    # The model's admin is a plain user, so the first user goes by "superuser" here.
+    accounts = {who: "boss" if who == "admin" else who for who in LOGIN - SUPERUSER | {"disabled"}}
+    clients = {who: users.add(name) for who, name in accounts.items()} | {"superuser": coven}
+    for command in [
+        "grant reader read shared",
+        "grant writer write shared",
+        "grant boss admin shared",
+        "grant-cloud outsider add-model dev",
+        "grant-cloud cloud-admin admin dev",
+        "grant disabled superuser",
+        "disable-user disabled",
+    ]:
+        coven.run(*command.split())
+    clients["outsider"].run("add-model", "elsewhere")
+    model.wait()
+    callers = {who: users.api(client) for who, client in clients.items()} | {
+        "nobody": Api(controller, None),
+        "wrong-token": Api(controller, LONG),
+        "agent": agent(model, 0, tmp_path),
+        "other-agent": agent(model, 1, tmp_path),
+    }
+    assert set(callers) == ANYONE
+
+    _, listed = callers["superuser"].request("GET", "/v1/routes")
+    served = {(each["method"], each["path"]) for each in listed}
+    assert served == {route(row[0]) for row in ROWS}, "each route needs a row, and each row a route"
+
+    shown = f"/v1/models/{model.uuid}/show-application"
+    archive = callers["superuser"].request("POST", shown, {"application": "app"})[1]["archive"]
+    values = {"model": model.uuid, "digest": archive, "arch": "none"}
+
+    def fill(text):
+        return re.sub(r"\{(\w+)\}", lambda found: values[found[1]], text)
+
+    wrong = []
+    for row, allowed, *body in ROWS:
+        method, path = route(row)
+        for who, api in callers.items():
+            text = fill(json.dumps(*body)).replace("WHO", who) if body else ""
+            status, reply = api.request(method, fill(path), text)
+            is_refused = status in (401, 403)
+            is_malformed = status == 400 and "malformed request" in reply["message"]
+            if is_refused == (who in allowed) or status >= 500 or (body and is_malformed):
+                wrong.append(f"{row} as {who}: {status} {reply}")
+    assert not wrong, "\n".join(wrong)
+
+
+def test_no_route_is_added_behind_the_list():
+    sources = (REPOSITORY / "host/controller/src").rglob("*.rs")
+    adding = re.compile(r"\.(route|route_service|nest|nest_service)\(|Router::new")
+    assert [file.name for file in sources if adding.search(file.read_text())] == ["routes.rs"]
