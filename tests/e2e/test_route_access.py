@@ -3,7 +3,7 @@
 import json
 import re
 
-from harness import REPOSITORY
+from harness import REPOSITORY, eventually
 from harness.api import Api
 
 SUPERUSER = {"superuser"}
@@ -13,7 +13,10 @@ READ = {"reader"} | WRITE
 CLOUD_ADMIN = {"cloud-admin"} | SUPERUSER
 # The outsider owns another model.
 ADD_MODEL = {"outsider"} | CLOUD_ADMIN
-LOGIN = {"newcomer"} | READ | ADD_MODEL
+OFFER_ADMIN = {"offer-admin"} | ADMIN
+OFFER_CONSUME = {"consumer"} | OFFER_ADMIN
+OFFER_READ = {"offer-reader"} | OFFER_CONSUME
+LOGIN = {"newcomer"} | OFFER_READ | READ | ADD_MODEL
 AGENT = {"agent"}
 AGENTS = {"other-agent"} | AGENT
 ANYONE = {"nobody", "wrong-token", "disabled"} | AGENTS | LOGIN
@@ -21,6 +24,7 @@ ANYONE = {"nobody", "wrong-token", "disabled"} | AGENTS | LOGIN
 NO_ONE = set()
 
 LONG = "x" * 32
+OFFER = "admin/shared.app"
 PROSPECT = {"cloud": "dev", "credential": "none", "config": {}}
 REVOCATION = {"user": "newcomer", "access": "admin", "revoke": True}
 NO_CREDENTIALS = {"cloud": "dev", "credentials": {}, "replace": False}
@@ -60,6 +64,24 @@ ROWS = [
     ("show-probe", READ, {"model": "{model}"}),
     ("list-plugins", LOGIN),
     ("show-trust", LOGIN),
+    ("list-offers", LOGIN),
+    ("show-offer", OFFER_READ, {"url": OFFER}),
+    ("take-offer", OFFER_CONSUME, {"url": OFFER, "preview": True}),
+    ("change-offer-access", OFFER_ADMIN, {"url": OFFER, "user": "offer-reader", "level": "read"}),
+    ("remove-offer", OFFER_ADMIN, {"url": "admin/shared.held", "force": False}),
+    ("list-migrations", LOGIN),
+    ("M/exchange-offer", NO_ONE),
+    ("M/check-offer", NO_ONE),
+    ("check-arrival", NO_ONE),
+    ("list-missing-blobs", NO_ONE),
+    ("import-arrival", NO_ONE),
+    ("activate-arrival", NO_ONE),
+    ("show-arrival", NO_ONE),
+    ("discard-arrival", NO_ONE),
+    ("PUT arrival-blobs/{digest}", NO_ONE),
+    ("expect-model", SUPERUSER),
+    ("migrate", SUPERUSER),
+    ("abort-migration", SUPERUSER),
     ("add-user", SUPERUSER),
     ("reset-password", SUPERUSER),
     ("set-user-disabled", SUPERUSER),
@@ -137,6 +159,13 @@ ROWS = [
     ("M/remove-secret", WRITE),
     ("M/grant-secret", WRITE),
     ("M/revoke-secret", WRITE),
+    ("M/consume", WRITE),
+    ("M/integrate-offer", WRITE),
+    ("M/remove-saas", WRITE),
+    ("M/check-relation", WRITE),
+    ("M/add-offer", ADMIN),
+    ("M/suspend-relations", ADMIN),
+    ("M/resume-relations", ADMIN),
     ("M/exec", ADMIN),
     ("M/reveal-secret", ADMIN),
     ("M/add-ssh-keys", ADMIN),
@@ -165,7 +194,9 @@ def agent(model, number, tmp_path):
 
 def test_every_route_lets_in_only_whom_it_should(coven, controller, users, charm, tmp_path):
     model = controller.add_model("shared")
-    model.run("deploy", charm())
+    model.run("deploy", charm(provides={"db": "sql"}))
+    for offer in ("app", "held"):
+        coven.run("offer", "shared.app:db", offer)
     model.run("add-machine")
     # The model's admin is a plain user, so the first user goes by "superuser" here.
     accounts = {who: "boss" if who == "admin" else who for who in LOGIN - SUPERUSER | {"disabled"}}
@@ -176,11 +207,19 @@ def test_every_route_lets_in_only_whom_it_should(coven, controller, users, charm
         "grant boss admin shared",
         "grant-cloud outsider add-model dev",
         "grant-cloud cloud-admin admin dev",
+        "grant offer-reader read shared.app shared.held",
+        "grant consumer consume shared.app shared.held",
+        "grant offer-admin admin shared.app shared.held",
         "grant disabled superuser",
         "disable-user disabled",
     ]:
         coven.run(*command.split())
     clients["outsider"].run("add-model", "elsewhere")
+    # An offer that is in use outlasts those who may remove it.
+    consuming = controller.add_model("user")
+    consuming.run("deploy", charm("web", requires={"db": "sql"}), "-n", 0)
+    consuming.run("integrate", "web", "admin/shared.held")
+    eventually(lambda: "remote-" in coven.run("status", "-m", "shared", "--format=json").stdout)
     model.wait()
     callers = {who: users.api(client) for who, client in clients.items()} | {
         "nobody": Api(controller, None),
@@ -207,7 +246,8 @@ def test_every_route_lets_in_only_whom_it_should(coven, controller, users, charm
         for who, api in callers.items():
             text = fill(json.dumps(*body)).replace("WHO", who) if body else ""
             status, reply = api.request(method, fill(path), text)
-            is_refused = status in (401, 403)
+            is_hidden = status == 404 and reply["message"].startswith('offer "')
+            is_refused = status in (401, 403) or is_hidden
             is_malformed = status == 400 and "malformed request" in reply["message"]
             if is_refused == (who in allowed) or status >= 500 or (body and is_malformed):
                 wrong.append(f"{row} as {who}: {status} {reply}")

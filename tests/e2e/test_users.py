@@ -149,7 +149,8 @@ def test_revoking_ends_what_is_open(coven, controller, users):
 
 def test_a_credential_is_its_owners_alone(coven, lab, maas, users, charm):
     model = lab.add_model("prod", "lab")
-    model.run("deploy", charm(), "-n", 0)
+    app = charm()
+    model.run("deploy", app, "-n", 0)
     bob = users.add("bob")
     coven.run("grant", "bob", "admin", "prod")
     coven.run("grant-cloud", "bob", "admin", "lab")
@@ -171,7 +172,8 @@ def test_a_credential_is_its_owners_alone(coven, lab, maas, users, charm):
     ]:
         assert 'only user "admin" can trust' in bob.fails(*command).stderr, command
     assert "bob" in model.run("trust", "app").stderr
-    swap = bob.fails("refresh", "app", "--path", charm(hooks={"install": "credential-get"}))
+    (app.path / "hooks/stop").write_text("#!/bin/sh\ncredential-get\n")
+    swap = bob.fails("refresh", "app", "--path", app)
     assert 'only user "admin" can change the charm' in swap.stderr
 
     # Nor is a newcomer's credential handed to what someone else has trusted.
@@ -235,7 +237,7 @@ def test_the_audit_log_has_names_and_no_values(coven, lab, maas, users, charm):
 
     entries = coven.json("audit-log", "--user", "bob", "-m", model.name, "--since", "1h")
     assert [(each["call"], each.get("about"), each.get("refused")) for each in entries] == [
-        ("deploy", {"config": ["name"]}, None),
+        ("deploy", {"application": ["app"], "config": ["name"], "units": ["0"]}, None),
         ("configure", {"application": ["app"], "set": ["port"]}, "invalid"),
         ("add-secret", {"name": ["key"]}, None),
         ("destroy-model", None, "forbidden"),

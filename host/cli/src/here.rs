@@ -178,7 +178,11 @@ impl Here {
         if self.pid().is_some() {
             return Ok(false);
         }
-        let ready = async || controller.client.call(&ShowController {}).await.is_ok();
+        // A refusal is an answer too: this client may be logged out.
+        let ready = async || {
+            let answer = controller.client.call(&ShowController {}).await;
+            matches!(answer, Ok(_) | Err(coven_api::client::Error::Refused(_)))
+        };
         Server::spawn("the controller", "serve", &self.state(), self.log())?.until(ready).await?;
         Ok(true)
     }

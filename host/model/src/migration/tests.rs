@@ -45,7 +45,7 @@ impl Pair {
             "uuid": OTHER, "name": "central", "default-cloud": "own", "addresses": ["central:1"],
             "ca-certificate": "", "ca-key": "", "model-defaults": {}, "ssh-keys": [],
         })));
-        target.users.insert(claim.owner, read(json!({"token": ticket()})));
+        target.add_user(claim.owner, String::new(), ticket(), Default::default()).unwrap();
         let secret = Secret::new("ticket");
         target.expect_model(&secret, model, "lab".parse().unwrap(), read(mapping));
         let to = read(json!({

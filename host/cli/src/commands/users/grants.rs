@@ -1,8 +1,9 @@
 use clap::Args;
-use coven_api::calls::{AccessChange, ChangeCloudAccess, ListClouds};
+use coven_api::calls::{AccessChange, ChangeCloudAccess, ChangeOfferAccess, ListClouds, ShowOffer};
 use coven_model::{
     CloudName, Refusal, UserName,
     access::{CloudAccess, ControllerAccess, ModelAccess},
+    offers::OfferUrl,
 };
 
 use crate::{
@@ -16,10 +17,11 @@ use crate::{
 struct Change {
     /// The user
     user: UserName,
-    /// Of the controller: login or superuser. Of a model: read, write or admin
+    /// Of the controller: login or superuser. Of a model: read, write or admin. Of an offer: read,
+    /// consume or admin
     level: String,
-    /// The models, as [OWNER/]NAME. With none, the level is of the controller
-    #[arg(value_name = "MODEL")]
+    /// Models as [OWNER/]NAME, or offers by URL. With none, the level is of the controller
+    #[arg(value_name = "MODEL|OFFER")]
     targets: Vec<String>,
     #[command(flatten)]
     controller: ControllerFlag,
@@ -27,6 +29,12 @@ struct Change {
 
 impl Change {
     async fn make(self, revoke: bool) -> Result {
+        // An owner's or a controller's name may have a dot, but a model's has none.
+        let is_offer =
+            |target: &String| target.rsplit(['/', ':']).take(1).any(|it| it.contains('.'));
+        if self.targets.iter().any(is_offer) {
+            return self.on_offers(revoke).await;
+        }
         if !self.targets.is_empty() {
             return self.on_models(revoke).await;
         }
@@ -37,6 +45,23 @@ impl Change {
             }
         })?;
         self.controller.open()?.call(&AccessChange { user: self.user, access, revoke }).await
+    }
+
+    async fn on_offers(self, revoke: bool) -> Result {
+        let level = self.level.parse()?;
+        let mut offers = Vec::new();
+        for target in &self.targets {
+            let url: OfferUrl = target.parse()?;
+            let controller = url.controller.as_ref().or(self.controller.controller.as_ref());
+            let controller = Controller::open(controller)?;
+            controller.call(&ShowOffer { url: url.clone() }).await?;
+            offers.push((controller, url));
+        }
+        for (controller, url) in offers {
+            let user = self.user.clone();
+            controller.call(&ChangeOfferAccess { url, user, level, revoke }).await?;
+        }
+        Ok(())
     }
 
     async fn on_models(self, revoke: bool) -> Result {
@@ -56,9 +81,11 @@ impl Change {
     }
 }
 
-/// Give a user access to the controller, or to models
+/// Give a user access to the controller, to models or to offers
 #[derive(Args)]
-#[command(after_help = "Examples:\n  coven grant bob write staging\n  coven grant bob superuser")]
+#[command(
+    after_help = "Examples:\n  coven grant bob write staging\n  coven grant bob consume staging.db\n  coven grant bob superuser"
+)]
 pub struct Grant {
     #[command(flatten)]
     change: Change,

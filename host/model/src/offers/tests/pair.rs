@@ -23,11 +23,7 @@ pub fn offering() -> World {
     world.deploy("db", "provider", 1);
     world.bring_up(0);
     for user in ["admin", "bob"] {
-        let record = json!({
-            "token": Digest::of(user), "display-name": "", "access": "login", "disabled": false,
-            "created": world.now,
-        });
-        world.registry.users.insert(name(user), read(record));
+        world.registry.add_user(name(user), String::new(), Digest::of(user), world.now).unwrap();
     }
     world.command::<AddOffer>(json!({"name": "pg", "application": "db", "endpoints": ["db"]}));
     world.model.grant_offer(&name("pg"), &name("bob"), Access::Consume).unwrap();
