@@ -51,13 +51,24 @@ pub struct Machine {
     pub rested: watch::Sender<BTreeMap<UnitName, u64>>,
 }
 
-pub fn run() -> Result<ExitCode> {
-    let layout = Layout::from_environment()?;
+fn enrolment(layout: &Layout) -> Result<Enrolment> {
     let path = layout.at(ENROLMENT_PATH);
     let enrolment = || anyhow::Ok(serde_json::from_slice(&fs::read(&path)?)?);
-    let enrolment = enrolment().with_context(|| {
+    enrolment().with_context(|| {
         format!("cannot read {}, which the first-boot script writes", path.display())
-    })?;
+    })
+}
+
+/// Reads what [`run`] would, and changes nothing.
+pub fn check() -> Result<()> {
+    let layout = Layout::from_environment()?;
+    enrolment(&layout)?;
+    crate::inventory::units(&layout).map(drop)
+}
+
+pub fn run() -> Result<ExitCode> {
+    let layout = Layout::from_environment()?;
+    let enrolment = enrolment(&layout)?;
     let _lock = lock(&layout)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let status = runtime.block_on(serve(layout, enrolment));
@@ -112,6 +123,8 @@ async fn serve(layout: Layout, enrolment: Enrolment) -> Result<ExitCode> {
     tokio::spawn(task::tend(machine.clone()));
     tokio::spawn(task::local::serve(machine.clone()));
     tokio::spawn(crate::containers::run(machine.clone()));
+    tokio::spawn(crate::inventory::tend(machine.clone()));
+    tokio::spawn(crate::upgrade::tend(machine.clone()));
     let mut units = JoinSet::new();
     tokio::select! {
         retired = machine.until_retired(&mut units) => retired.map(|()| ExitCode::SUCCESS),

@@ -7,6 +7,7 @@ mod errands;
 mod facts;
 mod guest;
 mod hook;
+mod inventory;
 mod layout;
 mod link;
 mod logs;
@@ -20,6 +21,7 @@ mod task;
 mod tools;
 mod uninstall;
 mod unit;
+mod upgrade;
 
 use std::{
     ffi::OsString,
@@ -33,10 +35,11 @@ use coven_model::{Arch, JUJU_VERSION};
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 const USAGE: &str = "\
-Usage: coven-agent run | relay [--check] | --version
+Usage: coven-agent run | check | relay [--check] | --version
 
 Runs the units of the machine whose root is $COVEN_ROOT, or else /.
 A machine's first-boot script installs and starts it.
+`check` only proves that it can read that machine's records.
 
 With `relay`, it is the relay that `coven add-relay` installed.";
 
@@ -60,6 +63,10 @@ fn main() -> ExitCode {
         }
         ("jujud", _) => fail(2, "coven's jujud has only the command `version`"),
         (_, ["run"]) => machine::run().unwrap_or_else(|error| fail(1, format!("{error:#}"))),
+        (_, ["check"]) => match machine::check() {
+            Ok(()) => printed(&format!("coven-agent {VERSION}")),
+            Err(error) => fail(1, format!("{error:#}")),
+        },
         (_, ["relay"] | ["relay", "--check"]) => {
             relay::run(words.len() > 1).unwrap_or_else(|error| fail(1, format!("{error:#}")))
         }

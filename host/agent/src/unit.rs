@@ -19,6 +19,7 @@ use crate::{
     charm::CharmFiles,
     disk,
     hook::{self, Failed},
+    layout::Layout,
     link::{Shown, backoff},
     logs::UnitLog,
     machine::Machine,
@@ -35,6 +36,11 @@ struct Record {
     seen: Seen,
     /// The machine's boot mark when this was saved.
     boot: String,
+}
+
+/// What a unit has been told, if it has a record.
+pub fn seen_by(layout: &Layout, unit: &UnitName) -> Result<Option<Seen>> {
+    Ok(disk::load::<Record>(&layout.record(unit))?.map(|record| record.seen))
 }
 
 struct Unit {

@@ -1,9 +1,11 @@
 //! Keys and certificates.
 //!
-//! None has a date that matters: a new machine's clock is often wrong, and trust is withdrawn by
-//! removing the machine or the controller.
+//! Each is valid from 1975, since a new machine's clock is often behind. Only the API server's ends
+//! before the year 4096: trust in the others is withdrawn by removing their machine or controller.
 
-use coven_model::{Refusal, Secret, registry::RelayKeys};
+use std::time::Duration;
+
+use coven_model::{Refusal, Secret, Timestamp, registry::RelayKeys};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -12,6 +14,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
 
 use crate::{SERVER_NAME, relay::RELAY_NAME};
+
+/// How long the API server's certificate is valid after it was made.
+pub const SERVER_LIFETIME: Duration = Duration::from_hours(365 * 24);
 
 /// A key and its certificate, in PEM.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,8 +55,11 @@ pub fn authority() -> Result<Identity, Refusal> {
 }
 
 /// Makes the API server's certificate for [`SERVER_NAME`], signed by an [`authority`].
-pub fn server(authority: &Identity) -> Result<Identity, Refusal> {
-    issue(authority, SERVER_NAME, ExtendedKeyUsagePurpose::ServerAuth)
+pub fn server(authority: &Identity, now: Timestamp) -> Result<Identity, Refusal> {
+    let mut params = leaf(SERVER_NAME, ExtendedKeyUsagePurpose::ServerAuth)?;
+    let elapsed = Duration::from_secs(now.as_second().try_into().unwrap_or_default());
+    params.not_after = rcgen::date_time_ymd(1970, 1, 1) + elapsed + SERVER_LIFETIME;
+    issue(authority, &params)
 }
 
 /// Makes the keys of a controller and of its relay, in that order. They have an authority of their
@@ -59,24 +67,24 @@ pub fn server(authority: &Identity) -> Result<Identity, Refusal> {
 pub fn relay() -> Result<(RelayKeys, RelayKeys), Refusal> {
     let authority = authority()?;
     let keys = |name: &str, purpose: ExtendedKeyUsagePurpose| -> Result<RelayKeys, Refusal> {
-        let Identity { certificate, key } = issue(&authority, name, purpose)?;
+        let Identity { certificate, key } = issue(&authority, &leaf(name, purpose)?)?;
         Ok(RelayKeys { authority: authority.certificate.clone(), certificate, key })
     };
     let controller = keys(SERVER_NAME, ExtendedKeyUsagePurpose::ClientAuth)?;
     Ok((controller, keys(RELAY_NAME, ExtendedKeyUsagePurpose::ServerAuth)?))
 }
 
-fn issue(
-    authority: &Identity,
-    name: &str,
-    purpose: ExtendedKeyUsagePurpose,
-) -> Result<Identity, Refusal> {
-    let signer = KeyPair::from_pem(authority.key.expose()).map_err(failed)?;
+fn leaf(name: &str, purpose: ExtendedKeyUsagePurpose) -> Result<CertificateParams, Refusal> {
     let mut params = named(name);
     params.subject_alt_names = vec![rcgen::SanType::DnsName(name.parse().map_err(failed)?)];
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![purpose];
     params.use_authority_key_identifier_extension = true;
+    Ok(params)
+}
+
+fn issue(authority: &Identity, params: &CertificateParams) -> Result<Identity, Refusal> {
+    let signer = KeyPair::from_pem(authority.key.expose()).map_err(failed)?;
     let key = new_key()?;
     let signed =
         params.signed_by(&key, &Issuer::new(authority_params(), signer)).map_err(failed)?;

@@ -6,7 +6,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use coven_model::{Digest, Hasher, Secret, registry::RelayKeys};
+use coven_model::{Arch, Digest, Hasher, Secret, registry::RelayKeys};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
@@ -70,6 +70,9 @@ pub enum Open {
     Offer { digest: Digest, size: u64, token: Secret },
     /// The answer is an [`Answer`] and, if that is `Done`, the blob.
     Fetch { token: Secret },
+    /// Offers an agent, with its size, for each architecture. The relay sends its own [`Arch`], and
+    /// then answers as to `Offer`.
+    Upgrade { agents: Vec<(Arch, Digest, u64)> },
     /// Uninstalls the relay. The answer is an [`Answer`].
     Retire,
 }

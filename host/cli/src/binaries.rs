@@ -36,17 +36,12 @@ pub fn agents() -> Result<Vec<(Arch, PathBuf)>, Refusal> {
 /// What a program was built for, by its ELF header.
 pub fn architecture(path: &Path) -> Result<Arch, Refusal> {
     let mut header = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(20).read_to_end(&mut header));
+    let read = File::open(path).and_then(|file| file.take(Arch::HEADER).read_to_end(&mut header));
     read.map_err(cannot("read", path.display()))?;
-    match header[..] {
-        [0x7f, b'E', b'L', b'F', 2, 1, .., 62, 0] => Ok(Arch::Amd64),
-        [0x7f, b'E', b'L', b'F', 2, 1, .., 183, 0] => Ok(Arch::Arm64),
-        [0x7f, b'E', b'L', b'F', 2, 1, .., 21, 0] => Ok(Arch::Ppc64el),
-        [0x7f, b'E', b'L', b'F', 2, 1, .., 243, 0] => Ok(Arch::Riscv64),
-        [0x7f, b'E', b'L', b'F', 2, 2, .., 0, 22] => Ok(Arch::S390x),
-        _ => Err(Refusal::invalid(format!("{} is not a 64-bit Linux program", path.display()))
-            .hint("give a coven-agent that `make build` made")),
-    }
+    Arch::of_program(&header).ok_or_else(|| {
+        Refusal::invalid(format!("{} is not a 64-bit Linux program", path.display()))
+            .hint("give one that `make build` made")
+    })
 }
 
 /// A file's digest and size.

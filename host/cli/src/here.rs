@@ -5,7 +5,7 @@ mod lending;
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
-    io::{ErrorKind, Read, Seek, SeekFrom},
+    io::{ErrorKind, Read, Seek, SeekFrom, Write},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     os::unix::{
         fs::{DirBuilderExt, OpenOptionsExt},
@@ -17,7 +17,7 @@ use std::{
 };
 
 use coven_api::calls::ShowController;
-use coven_model::{ControllerName, Refusal, text};
+use coven_model::{ControllerName, Refusal, Secret, text};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::time::{sleep, timeout};
 
@@ -117,6 +117,17 @@ impl Here {
         Some(self.dir.join(SSH_KEY)).filter(|key| key.exists())
     }
 
+    /// Takes the key that a backup carries, unless there is one.
+    pub fn keep_ssh_key(&self, key: &Secret) -> Result<(), Refusal> {
+        let path = self.dir.join(SSH_KEY);
+        match OpenOptions::new().write(true).create_new(true).mode(0o600).open(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            file => file
+                .and_then(|mut file| file.write_all(key.expose().as_bytes()))
+                .map_err(cannot("write", path.display())),
+        }
+    }
+
     /// Gives its public half.
     pub async fn make_ssh_key(&self) -> Result<String, Refusal> {
         crate::ssh::make_key(&self.dir.join(SSH_KEY), "coven-client").await
@@ -124,6 +135,21 @@ impl Here {
 
     pub fn pid(&self) -> Option<u32> {
         coven_controller::running_pid(&self.state())
+    }
+
+    /// Says how to log in to the host that the controller was restored onto, if it was.
+    pub fn host(&self) -> PathBuf {
+        self.dir.join("host.json")
+    }
+
+    /// Makes the directory for a restore, which keeps whatever is there.
+    pub fn make(&self) -> Result<(), Refusal> {
+        let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.dir);
+        made.map_err(cannot("make", self.dir.display()))
+    }
+
+    pub fn remove_if_empty(&self) {
+        let _ = self.dir.ancestors().take(2).try_for_each(fs::remove_dir);
     }
 
     /// Makes the directory for a bootstrap, which holds it for as long as it keeps the file.

@@ -1,6 +1,7 @@
 //! The `coven` command.
 
 mod arguments;
+mod backup;
 mod binaries;
 mod bootstrap;
 mod bundle;

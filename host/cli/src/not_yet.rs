@@ -11,9 +11,9 @@ use crate::error::Error;
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
 const COMMANDS: &str = "\
     add-k8s add-secret-backend add-space attach-storage bind \
-    create-backup create-storage-pool dashboard debug-code debug-hooks disable-command \
+    create-storage-pool dashboard debug-code debug-hooks disable-command \
     download-backup enable-command enable-ha import-ssh-key scale-application \
-    subnets upgrade-controller upgrade-model";
+    subnets";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";
 

@@ -78,6 +78,7 @@ impl Controller {
 
     pub fn access(&self, live: &LiveModel) -> Result<Access, Refusal> {
         let registry = self.registry.read();
+        registry.require_unheld()?;
         let claim = registry.claim(live.uuid)?;
         let plugin = self.plugin_for(&claim.cloud)?;
         let basis = Basis {

@@ -25,6 +25,7 @@ use crate::{
     owner::{self, Owner},
     passwords::Passwords,
     plugins::Plugins,
+    programs::Programs,
     relays::Relays,
     uploads::Uploads,
 };
@@ -43,6 +44,7 @@ pub struct Controller {
     pub blobs: Blobs,
     pub uploads: Uploads,
     pub plugins: Plugins,
+    pub programs: Programs,
     pub connections: Connections,
     pub downloads: Downloads,
     pub relays: Relays,
@@ -85,6 +87,7 @@ impl Controller {
             blobs,
             uploads: Uploads::default(),
             plugins,
+            programs: dir.programs(),
             connections: Connections::default(),
             downloads,
             relays: Relays::default(),

@@ -10,6 +10,8 @@ use std::{
 use coven_model::{ModelUuid, Refusal};
 use coven_store::{Blobs, Store};
 
+use crate::programs::Programs;
+
 pub struct DataDir(PathBuf);
 
 pub fn io_refusal(doing: &str, path: &Path, error: &io::Error) -> Refusal {
@@ -28,6 +30,10 @@ impl DataDir {
 
     pub fn open_blobs(&self) -> Result<Blobs, Refusal> {
         Ok(Blobs::open(self.0.join("blobs"))?)
+    }
+
+    pub fn programs(&self) -> Programs {
+        Programs::of(&self.0)
     }
 
     pub fn logs(&self, model: ModelUuid) -> PathBuf {

@@ -4,6 +4,7 @@
 
 mod agent_link;
 mod audit;
+pub mod backup;
 mod charms;
 mod cloud_work;
 mod clouds;
@@ -21,6 +22,7 @@ mod owner;
 mod passwords;
 mod plugins;
 mod probe;
+mod programs;
 mod random;
 mod reach;
 mod relays;
@@ -34,6 +36,7 @@ use std::path::Path;
 use coven_model::{Refusal, Timestamp};
 pub use data_dir::{compile_cache, listen_address, running_pid};
 pub use plugins::Builtins;
+pub use programs::own_version;
 pub use setup::{FirstPlugin, Initialised, Setup, initialise};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -43,6 +46,7 @@ use crate::{controller::Controller, data_dir::DataDir};
 ///
 /// Stopping needs no care: whatever was acknowledged is durable already.
 pub async fn serve(dir: &Path, builtins: Builtins) -> Result<(), Refusal> {
+    programs::Programs::of(dir).hand_over().await;
     let listen = |kind| signal(kind).map_err(|e| Refusal::unavailable(format!("no signals: {e}")));
     let mut terminate = listen(SignalKind::terminate())?;
     let mut interrupt = listen(SignalKind::interrupt())?;
@@ -61,6 +65,14 @@ pub async fn serve(dir: &Path, builtins: Builtins) -> Result<(), Refusal> {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     }
+}
+
+/// Does all that [`serve`] does before it accepts a connection, to prove a new program.
+pub async fn try_serving(dir: &Path, builtins: Builtins) -> Result<(), Refusal> {
+    let dir = DataDir::new(dir);
+    let (address, store) = (dir.listen_address()?, dir.open_store()?);
+    let _listener = http::bind(address)?;
+    http::prepare(Controller::open(dir, store, address, builtins).await?).map(drop)
 }
 
 /// Sleeps until a time, or for ever.

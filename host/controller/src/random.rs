@@ -3,7 +3,7 @@
 use coven_model::{AttemptKey, Refusal, Secret, secrets::SecretId};
 use ring::rand::{SecureRandom, SystemRandom};
 
-fn bytes<const N: usize>() -> Result<[u8; N], Refusal> {
+pub fn bytes<const N: usize>() -> Result<[u8; N], Refusal> {
     let mut bytes = [0; N];
     let filled = SystemRandom::new().fill(&mut bytes);
     filled.map(|()| bytes).map_err(|_| Refusal::unavailable("the system gives no random numbers"))

@@ -11,7 +11,7 @@ use std::{
 use coven_api::relay::{
     Answer, Dialer, Grant, Notice, Open, Ping, SILENCE, STALL, Stream, copy_blob, receive, send,
 };
-use coven_model::{CloudName, Digest, Timestamp, registry::Relay, text};
+use coven_model::{Arch, CloudName, Digest, Timestamp, registry::Relay, text, upgrade::Agents};
 use parking_lot::Mutex;
 use tokio::{sync::Semaphore, time::sleep};
 use tokio_util::task::AbortOnDropHandle;
@@ -78,7 +78,9 @@ pub async fn run(controller: Arc<Controller>, serve: Serve) {
     let mut registry = controller.registry.watch();
     let mut tasks = BTreeMap::<CloudName, (Relay, AbortOnDropHandle<()>)>::new();
     loop {
-        let relays = registry.borrow_and_update().relays_to_dial();
+        let present = registry.borrow_and_update().clone();
+        // A relay serves the controller that dialled it last, which must not be a held one.
+        let relays = if present.is_held() { Default::default() } else { present.relays_to_dial() };
         tasks.retain(|cloud, (relay, _)| relays.get(cloud) == Some(&*relay));
         controller.relays.contacts.lock().retain(|cloud, _| tasks.contains_key(cloud));
         for (cloud, relay) in relays.iter().filter(|(_, relay)| !relay.addresses.is_empty()) {
@@ -198,6 +200,24 @@ async fn offer(controller: &Controller, relay: Relay, digest: Digest) -> io::Res
     }
     answer.done()?;
     Ok(Grant { addresses: relay.addresses, authority: relay.keys.authority, token, size })
+}
+
+/// Has a relay become the agent for its architecture, and says whether it was another.
+pub async fn upgrade(controller: &Controller, relay: &Relay, agents: &Agents) -> io::Result<bool> {
+    let mut offered = Vec::new();
+    for (arch, digest) in agents {
+        offered.push((*arch, *digest, controller.blobs.path(*digest).metadata()?.len()));
+    }
+    let dialer = Dialer::of_controller(&relay.keys)?;
+    let (mut stream, _) = dialer.open(&relay.addresses, &Open::Upgrade { agents: offered }).await?;
+    let arch: Arch = receive(&mut stream, STALL).await?;
+    let answer: Answer = receive(&mut stream, STALL).await?;
+    let (Answer::Send, Some(digest)) = (&answer, agents.get(&arch)) else {
+        return answer.done().map(|()| false);
+    };
+    let (mut file, size) = controller.blobs.read(*digest).await.map_err(io::Error::other)?;
+    copy_blob(&mut file, &mut stream, digest, size).await?;
+    receive::<Answer>(&mut stream, STALL * 2).await?.done().map(|()| true)
 }
 
 /// Has a relay uninstall itself.

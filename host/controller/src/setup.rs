@@ -135,7 +135,7 @@ fn first_manifest(setup: &Setup, built_in: Vec<Inspection>) -> Result<Manifest, 
 
 /// The port is taken from below the kernel's range for outgoing connections, one of which could
 /// otherwise be holding it when the controller restarts.
-fn free_address(wanted: SocketAddr) -> Result<SocketAddr, Refusal> {
+pub(crate) fn free_address(wanted: SocketAddr) -> Result<SocketAddr, Refusal> {
     let at = |port| SocketAddr::new(wanted.ip(), port);
     let mut ports = std::iter::repeat_with(|| fastrand::u16(18_000..32_000)).take(100);
     let address = match wanted.port() {
@@ -145,7 +145,7 @@ fn free_address(wanted: SocketAddr) -> Result<SocketAddr, Refusal> {
     http::bind(address).map(|_| address)
 }
 
-fn advertised(listen: SocketAddr, given: &[String]) -> Result<Vec<String>, Refusal> {
+pub(crate) fn advertised(listen: SocketAddr, given: &[String]) -> Result<Vec<String>, Refusal> {
     if !given.is_empty() {
         return given.iter().map(|text| coven_model::address::parse(text, listen.port())).collect();
     }

@@ -7,7 +7,11 @@ use crate::{AppName, Digest, MachineId, Model, charm::CharmUrl, registry::Regist
 impl Model {
     /// Every blob that this model needs.
     pub fn blobs(&self) -> BTreeSet<Digest> {
-        self.applications.keys().flat_map(|app| self.blobs_of(app)).collect()
+        self.applications
+            .keys()
+            .flat_map(|app| self.blobs_of(app))
+            .chain(self.agent_blobs())
+            .collect()
     }
 
     /// An application's charm, and its resources.
@@ -18,11 +22,12 @@ impl Model {
         })
     }
 
-    /// Whether a machine has joined, and a blob is the charm or a resource of one of its units.
+    /// Whether a machine has joined, and a blob is its next agent, or one of its units' own.
     pub fn may_download(&self, id: MachineId, blob: Digest) -> bool {
         let joined = self.machines.get(&id).filter(|machine| machine.agent.is_some());
         let units = joined.into_iter().flat_map(|machine| &machine.units);
         units.flat_map(|unit| self.blobs_of(&unit.app)).any(|own| own == blob)
+            || self.wanted_agent(id).is_some_and(|wanted| wanted.digest == blob)
     }
 
     /// Drops a charm's record, unless an application has that charm.

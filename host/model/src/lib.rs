@@ -40,6 +40,7 @@ mod refusal;
 pub mod registry;
 mod removal;
 pub mod resource;
+pub mod restore;
 pub mod secrets;
 #[cfg(test)]
 mod simulation;
@@ -54,6 +55,7 @@ pub mod text;
 pub mod throttle;
 pub mod trust;
 pub mod uniter;
+pub mod upgrade;
 
 pub use base::{Arch, Base};
 pub use ids::{

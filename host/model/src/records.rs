@@ -232,6 +232,12 @@ macro_rules! records {
             $($(#[$doc])* pub $field: $table,)*
         }
 
+        impl $name {
+            pub(crate) fn start_epoch(&mut self, epoch: u32) {
+                self.revision.epoch = epoch;
+            }
+        }
+
         impl $crate::records::Records for $name {
             fn load(
                 mut stored: $crate::records::Stored,

@@ -151,6 +151,8 @@ impl Model {
         self.machines.remove(&id);
         self.forget_storage_on(id);
         self.profiles.remove(&id);
+        self.agent_reports.remove(&id);
+        self.recounts.remove(&id);
         if self.hosts.contains(&id) {
             self.forget_host(id);
         }

@@ -113,8 +113,18 @@ impl Model {
         for (resource, new) in resources {
             changed |= app.resources.insert(resource, new).is_none_or(|old| old.blob != new.blob);
         }
-        app.edition.number += u64::from(changed);
+        if changed {
+            self.next_edition(name)?;
+        }
         Ok(changed)
+    }
+
+    /// After a restore, it also passes any edition that a unit took after the backup.
+    pub(crate) fn next_edition(&mut self, name: &AppName) -> Result<(), Refusal> {
+        let floor = self.version_floor();
+        let edition = &mut self.application_mut(name)?.edition;
+        edition.number = edition.number.max(floor) + 1;
+        Ok(())
     }
 
     /// Notes what `resource-get` gave a unit, unless the charm has dropped that resource since.
@@ -132,7 +142,7 @@ impl Model {
 
     /// Notes that a unit has the files of an edition, unless there is a later one by now.
     pub(crate) fn note_upgraded(&mut self, unit: &UnitName, edition: u64) -> Result<(), Refusal> {
-        if self.application(&unit.app)?.edition.number == edition {
+        if self.application(&unit.app)?.edition.number <= edition {
             self.unit_mut(unit)?.upgrading_from = None;
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
     time::{Duration, SystemTime},
 };
 
@@ -25,11 +25,13 @@ const INCOMING: &str = "incoming";
 
 const BUFFER_BYTES: usize = 256 << 10;
 
+type Pins = Vec<Weak<BTreeSet<Digest>>>;
+
 #[derive(Clone, Debug)]
 pub struct Blobs {
     dir: Arc<Path>,
     /// Keeps a blob from being stored or renewed between being found stale and being deleted.
-    turn: Arc<Mutex<()>>,
+    turn: Arc<Mutex<Pins>>,
 }
 
 impl Blobs {
@@ -112,6 +114,14 @@ impl Blobs {
         file.map(|file| drop(file.set_modified(SystemTime::now()))).is_ok()
     }
 
+    /// Keeps blobs from [`Self::collect`] for as long as the set that it returns lives.
+    pub fn pin(&self, blobs: BTreeSet<Digest>) -> Arc<BTreeSet<Digest>> {
+        let (pinned, mut pins) = (Arc::new(blobs), self.take_turn());
+        pins.retain(|pin| pin.strong_count() > 0);
+        pins.push(Arc::downgrade(&pinned));
+        pinned
+    }
+
     /// Renews the blobs that are `named`, and deletes any other that has not been stored or renewed
     /// for the `grace`. Says how many it deleted. It blocks.
     pub fn collect(&self, named: &BTreeSet<Digest>, grace: Duration) -> Result<usize, Error> {
@@ -123,7 +133,10 @@ impl Blobs {
                 self.renew(digest);
                 continue;
             }
-            let (path, _turn) = (self.path(digest), self.take_turn());
+            let (path, pins) = (self.path(digest), self.take_turn());
+            if pins.iter().filter_map(Weak::upgrade).any(|pinned| pinned.contains(&digest)) {
+                continue;
+            }
             let renewed = path.metadata().and_then(|found| found.modified());
             if renewed.is_ok_and(|time| time.elapsed().is_ok_and(|age| age >= grace)) {
                 std::fs::remove_file(&path).map_err(Error::io(&path))?;
@@ -133,7 +146,7 @@ impl Blobs {
         Ok(deleted)
     }
 
-    fn take_turn(&self) -> MutexGuard<'_, ()> {
+    fn take_turn(&self) -> MutexGuard<'_, Pins> {
         self.turn.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Covers all that is stored: these files, the records' keys and values, and the blobs.
-const FORMAT: u32 = 1;
+pub const FORMAT: u32 = 1;
 
 pub const FORMAT_FILE: &str = "store.format";
 pub const KEY_FILE: &str = "store.key";

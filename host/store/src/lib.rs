@@ -19,7 +19,7 @@ use coven_model::{
     records::{Change, Stored},
 };
 
-pub use self::{blobs::Blobs, error::Error};
+pub use self::{blobs::Blobs, directory::FORMAT, error::Error};
 use self::{
     directory::Directory,
     writer::{Edit, Writer},

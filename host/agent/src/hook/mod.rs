@@ -20,7 +20,7 @@ use rustix::process::{Signal, getppid, set_parent_process_death_signal};
 use self::output::Lines;
 pub use self::{
     output::Transcript,
-    pipe::{Pipe, Sink},
+    pipe::{Pipe, Sink, hand_over_pipes},
 };
 use crate::{
     disk::if_found,

@@ -1,14 +1,37 @@
 //! A child's standard output or error.
 
-use std::{io, os::fd::OwnedFd};
+use std::{
+    collections::BTreeSet,
+    fs::File,
+    io,
+    os::fd::{AsRawFd, OwnedFd, RawFd},
+    process::{Command, Stdio},
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use parking_lot::Mutex;
 use tokio::{io::AsyncReadExt, net::unix::pipe};
 
 const CHUNK: usize = 8 << 10;
 
 /// The most that a pipe holds, by the kernel's default limit.
 const PIPE_CAPACITY: usize = 1 << 20;
+
+/// The pipes that daemons still hold, after the hooks that started them have ended.
+static LINGERING: Mutex<BTreeSet<RawFd>> = Mutex::new(BTreeSet::new());
+
+/// Gives each of those a reader that outlasts this program, and throws away what it reads.
+pub fn hand_over_pipes() -> Result<()> {
+    for fd in LINGERING.lock().iter() {
+        // Opened anew, so that it blocks.
+        let pipe = File::open(format!("/proc/self/fd/{fd}"))?;
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "exec 3<&0; cat <&3 &"]).stdin(pipe);
+        let status = shell.stdout(Stdio::null()).stderr(Stdio::null()).status()?;
+        ensure!(status.success(), "`sh` ended with {status}");
+    }
+    Ok(())
+}
 
 pub trait Sink: Send + 'static {
     fn take(&mut self, bytes: &[u8]);
@@ -48,7 +71,12 @@ impl<S: Sink> Pipe<S> {
             self.sink.take(&chunk[..length]);
         }
         let found = look(&mut self.sink);
-        tokio::spawn(async move { self.pump().await });
+        let fd = self.reader.as_raw_fd();
+        LINGERING.lock().insert(fd);
+        tokio::spawn(async move {
+            self.pump().await;
+            LINGERING.lock().remove(&fd);
+        });
         found
     }
 }

@@ -4,6 +4,7 @@
 
 mod cache;
 mod exchange;
+mod upgrade;
 
 use std::{
     fs,
@@ -146,6 +147,7 @@ impl Relay {
                 let taken = self.cache.take(&mut peer, digest, size, &token).await;
                 send(&mut peer, &answer_for(&taken)).await
             }
+            Open::Upgrade { agents } => upgrade::serve(&mut peer, &agents).await,
             Open::Retire => {
                 let removed = self.uninstall().await;
                 let said = send(&mut peer, &answer_for(&removed)).await;

@@ -22,11 +22,20 @@ use crate::{machine::Machine, tools::Action};
 
 /// The lock of each execution group that is in use.
 #[derive(Default)]
-pub struct Groups(parking_lot::Mutex<BTreeMap<String, Weak<Mutex<()>>>>);
+pub struct Groups {
+    locks: parking_lot::Mutex<BTreeMap<String, Weak<Mutex<()>>>>,
+    /// Each [`Turn`] holds a clone.
+    turns: Arc<()>,
+}
 
 impl Groups {
+    /// Whether no task has its turn, not even one that runs beside hooks.
+    pub fn is_idle(&self) -> bool {
+        Arc::strong_count(&self.turns) == 1
+    }
+
     fn get(&self, name: &str) -> Arc<Mutex<()>> {
-        let mut groups = self.0.lock();
+        let mut groups = self.locks.lock();
         groups.retain(|_, lock| lock.strong_count() > 0);
         let lock = groups.get(name).and_then(Weak::upgrade).unwrap_or_default();
         groups.insert(name.into(), Arc::downgrade(&lock));
@@ -37,6 +46,7 @@ impl Groups {
 pub struct Turn<'a> {
     _group: Option<OwnedMutexGuard<()>>,
     _machine: Option<MutexGuard<'a, ()>>,
+    _counted: Arc<()>,
 }
 
 /// The group's lock is always taken first, so two tasks cannot wait for each other.
@@ -46,7 +56,7 @@ pub async fn turn<'a>(machine: &'a Machine, locks: &Locks) -> Turn<'a> {
         None => None,
     };
     let whole = if locks.parallel { None } else { Some(machine.hook_lock.lock().await) };
-    Turn { _group: group, _machine: whole }
+    Turn { _group: group, _machine: whole, _counted: machine.groups.turns.clone() }
 }
 
 /// Returns once a task is no longer wanted.

@@ -1,5 +1,6 @@
 //! Every call that a user can make.
 
+mod backups;
 mod bundles;
 mod charmhub;
 mod clouds;
@@ -18,7 +19,9 @@ mod status;
 mod storage;
 mod tasks;
 mod users;
+mod upgrades;
 
+pub use backups::*;
 pub use bundles::*;
 pub use charmhub::*;
 pub use clouds::*;
@@ -37,6 +40,7 @@ pub use status::*;
 pub use storage::*;
 pub use tasks::*;
 pub use users::*;
+pub use upgrades::*;
 
 /// Gives each request its name in the path, and its reply.
 macro_rules! calls {

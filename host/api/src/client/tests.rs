@@ -47,7 +47,8 @@ struct Server {
 impl Server {
     async fn start(script: &[Act]) -> (Arc<Self>, Endpoint) {
         let authority = pki::authority().unwrap();
-        let (certificate, key) = pki::server(&authority).unwrap().to_der().unwrap();
+        let (certificate, key) =
+            pki::server(&authority, coven_model::Timestamp::now()).unwrap().to_der().unwrap();
         #[allow(deprecated)]
         let provider = rustls::crypto::ring::default_provider();
         let config = rustls::ServerConfig::builder_with_provider(provider.into());

@@ -109,6 +109,34 @@ impl Client {
         }
     }
 
+    /// Posts nothing to a path, and hands the reply to `take` piece by piece.
+    pub async fn stream(
+        &self,
+        path: &str,
+        take: &mut dyn FnMut(&[u8]) -> Result<(), Refusal>,
+    ) -> Result<(), Error> {
+        let lost = |failure| Error::Unreachable(vec![failure]);
+        let mut request = dial::request(Method::POST, path, dial::body(Bytes::new()))?;
+        request.headers_mut().insert(header::AUTHORIZATION, self.authorization.clone());
+        let dialled = self.dialer.dial(self.dialer.deadline()).await;
+        let mut connection = dialled.map_err(Error::Unreachable)?;
+        let address = &connection.address.clone();
+        let reply = self.dialer.watch(address, connection.send(request)).await.map_err(lost)?;
+        if !reply.status().is_success() {
+            let read = self.dialer.watch(address, connection.read(reply)).await;
+            let (status, body) = read.map_err(lost)?;
+            return Err(dial::refusal(status, &body).into());
+        }
+        let mut body = reply.into_body();
+        loop {
+            let next = async { body.frame().await.transpose().map_err(|e| connection.lost(&e)) };
+            let Some(frame) = self.dialer.watch(address, next).await.map_err(lost)? else {
+                return Ok(());
+            };
+            frame.data_ref().map_or(Ok(()), |chunk| take(chunk))?;
+        }
+    }
+
     /// Boxed, so that it is compiled once and not for every call.
     fn post<'a>(
         &'a self,

@@ -148,7 +148,7 @@ async fn reach(
     }
 }
 
-async fn upload(
+pub async fn upload(
     login: &Login,
     files: impl Iterator<Item = (String, PathBuf)>,
 ) -> Result<(), Refusal> {

@@ -21,7 +21,7 @@ use coven_sandbox::{Connection, Grants, Level, Provider, Sandbox, Scope};
 
 pub use self::{
     footprint::Footprint,
-    install::{HOST_ALIAS, install},
+    install::{HOST_ALIAS, install, upload},
     launch::Wanted,
     vetting::{Vetted, Vetting},
 };

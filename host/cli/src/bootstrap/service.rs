@@ -1,6 +1,6 @@
 //! The part of a bootstrap that runs on the controller's own machine.
 
-use std::{env, path::PathBuf, process::Stdio};
+use std::{env, net::SocketAddr, path::PathBuf, process::Stdio};
 
 use clap::Args;
 use coven_controller::Setup;
@@ -26,19 +26,27 @@ impl InstallController {
         let mut setup: Setup = serde_json::from_reader(std::io::stdin().lock())
             .map_err(|_| Refusal::invalid("standard input does not describe a controller"))?;
         setup.agents = binaries::agents()?;
-        // A machine of the dev cloud has one address, and shares the others with its neighbours.
-        if let Some(own) = env::var("COVEN_ADDRESS").ok().and_then(|text| text.parse().ok()) {
-            setup.listen.set_ip(own);
-        }
-        let root = env::var_os("COVEN_ROOT").filter(|root| !root.is_empty());
-        let state = root.map_or("/".into(), PathBuf::from).join(HOME).join("state");
-        let made = coven_controller::initialise(&state, setup, coven_builtins::ALL).await?;
+        keep_to_own_address(&mut setup.listen);
+        let made = coven_controller::initialise(&state(), setup, coven_builtins::ALL).await?;
         start().await?;
         ui::print(serde_json::json!(made))
     }
 }
 
-async fn start() -> Result<(), Refusal> {
+/// A machine of the dev cloud has one address, and shares the others with its neighbours.
+pub fn keep_to_own_address(listen: &mut SocketAddr) {
+    if let Some(own) = env::var("COVEN_ADDRESS").ok().and_then(|text| text.parse().ok()) {
+        listen.set_ip(own);
+    }
+}
+
+/// The controller's data directory on this machine.
+pub fn state() -> PathBuf {
+    let root = env::var_os("COVEN_ROOT").filter(|root| !root.is_empty());
+    root.map_or("/".into(), PathBuf::from).join(HOME).join("state")
+}
+
+pub async fn start() -> Result<(), Refusal> {
     let run = async {
         let mut shell = Command::new("sh");
         shell.args(["-c", include_str!("start-controller.sh")]).stdin(Stdio::piped());

@@ -113,7 +113,7 @@ impl AddRelay {
         login_keys.extend(self.private_key.clone());
         login_keys.extend(existing.is_none().then(|| login_key.clone()));
         let (keys, own_keys) = pki::relay()?;
-        let interrupted = super::bootstrap::interruption()?;
+        let interrupted = super::bootstrap::interruption("adding the relay")?;
         controller
             .call(&calls::AddRelay { cloud: cloud.clone(), port: self.port, keys, on })
             .await?;

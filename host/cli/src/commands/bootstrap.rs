@@ -142,7 +142,7 @@ impl Machine {
     }
 }
 
-fn listen_address(text: &str) -> Result<SocketAddr, Refusal> {
+pub fn listen_address(text: &str) -> Result<SocketAddr, Refusal> {
     let without_port = |_| text.parse::<IpAddr>().map(|ip| (ip, DEFAULT_PORT).into());
     text.parse().or_else(without_port).map_err(|_| {
         Refusal::invalid(format!("{text:?} is not an address to listen on"))
@@ -237,7 +237,7 @@ impl Bootstrap {
         wanted: Option<Wanted>,
         setup: Setup,
     ) -> Result<Controller> {
-        let interrupted = interruption()?;
+        let interrupted = interruption("the bootstrap")?;
         let (here, name) = (Here::named(&setup.name)?, setup.name.clone());
         let _claim = here.claim().await?;
         let result = install(&here, place, wanted, setup, !self.no_switch, pin!(interrupted)).await;
@@ -250,7 +250,7 @@ impl Bootstrap {
     }
 }
 
-async fn unless<T, E: From<Refusal>>(
+pub async fn unless<T, E: From<Refusal>>(
     interrupted: Pin<&mut impl Future<Output = Refusal>>,
     work: impl Future<Output = Result<T, E>>,
 ) -> Result<T, E> {
@@ -263,7 +263,7 @@ async fn unless<T, E: From<Refusal>>(
 /// A second interruption ends it, and leaves the footprint for `kill-controller`.
 async fn undo(here: &Here) -> Result<(), Refusal> {
     if let Some(footprint) = Footprint::load(&here.footprint())? {
-        unless(pin!(interruption()?), footprint.erase()).await?;
+        unless(pin!(interruption("the bootstrap")?), footprint.erase()).await?;
     }
     here.remove().await
 }
@@ -348,7 +348,7 @@ fn account(
     }
 }
 
-async fn await_answer(controller: &Controller) -> Result<(), Refusal> {
+pub async fn await_answer(controller: &Controller) -> Result<(), Refusal> {
     let began = tokio::time::Instant::now();
     while let Err(error) = controller.client.call(&ShowController {}).await {
         if began.elapsed() > Duration::from_secs(120) {
@@ -376,7 +376,7 @@ fn taken(name: &ControllerName) -> Refusal {
 }
 
 /// Catches the signals that end a command from now on, and resolves at the first.
-pub fn interruption() -> Result<impl Future<Output = Refusal>, Refusal> {
+pub fn interruption(what: &'static str) -> Result<impl Future<Output = Refusal>, Refusal> {
     let catch = |kind| signal(kind).map_err(cannot("catch", "signals"));
     let mut interrupt = catch(SignalKind::interrupt())?;
     let mut terminate = catch(SignalKind::terminate())?;
@@ -385,7 +385,7 @@ pub fn interruption() -> Result<impl Future<Output = Refusal>, Refusal> {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
         }
-        Refusal::unavailable("the bootstrap was interrupted")
+        Refusal::unavailable(format!("{what} was interrupted"))
     })
 }
 

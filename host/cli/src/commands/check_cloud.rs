@@ -91,7 +91,7 @@ impl CheckCloud {
 }
 
 async fn probe(controller: &Controller, start: &StartProbe) -> Result<Check> {
-    let interrupted = super::bootstrap::interruption()?;
+    let interrupted = super::bootstrap::interruption("the check")?;
     let model = controller.call(start).await?;
     let mut progress = Progress::new();
     progress.note(format!("Probing with model \"{}\", which removes itself", model.name));

@@ -7,6 +7,7 @@ use coven_model::{ControllerName, Refusal, RefusalKind, state::Life, text};
 use super::destroy_model::wait_until_gone;
 use crate::{
     arguments::{self, Force, StorageFate},
+    backup::{self, host::Host},
     bootstrap::Footprint,
     error::{Error, Result},
     files::Controllers,
@@ -41,13 +42,19 @@ impl DestroyController {
         let controller = Controller::open(Some(&self.name))?;
         let here = Here::named(&self.name)?;
         if !controller.account.here {
-            let footprint = Footprint::load(&here.footprint())?.ok_or_else(|| {
-                Refusal::conflict(format!("this client did not bootstrap \"{}\"", self.name))
+            let footprint = Footprint::load(&here.footprint())?;
+            if footprint.is_none() && Host::load(&here)?.is_none() {
+                let message = format!("this client did not bootstrap \"{}\"", self.name);
+                return Err(Refusal::conflict(message)
                     .hint("destroy it from the client that did")
-            })?;
-            self.agree(&controller).await?;
-            self.destroy_models(&controller).await?;
-            footprint.erase().await?;
+                    .into());
+            }
+            if self.agree(&controller).await? {
+                self.destroy_models(&controller).await?;
+                if let Some(footprint) = footprint {
+                    footprint.erase().await?;
+                }
+            }
         } else if here.state().exists() {
             // With no state, an earlier run got as far as removing it, or someone did so by hand.
             let controller = here.follow(controller)?;
@@ -57,8 +64,12 @@ impl DestroyController {
             if agreed.is_err() && started {
                 here.stop().await?;
             }
-            agreed?;
-            self.destroy_models(&controller).await?;
+            if agreed? {
+                self.destroy_models(&controller).await?;
+            }
+        }
+        if let Some(host) = Host::load(&here)? {
+            host.uninstall().await?;
         }
         forget(&self.name, &here).await
     }
@@ -68,7 +79,16 @@ impl DestroyController {
         destroy_models(controller, self.destroy_all_models, how, self.model_timeout).await
     }
 
-    async fn agree(&self, controller: &Controller) -> Result {
+    /// Says whether its models go too. Those of a restored copy may still be the old controller's.
+    async fn agree(&self, controller: &Controller) -> Result<bool> {
+        if backup::is_held(controller).await? {
+            let warning =
+                format!("This removes the restored \"{}\", and touches no cloud.", self.name);
+            return self
+                .confirm
+                .by_name(&warning, "controller", self.name.as_str())
+                .map(|()| false);
+        }
         controller.needed_for_migration().await?.map_or(Ok(()), Err)?;
         let models = doomed_models(controller, self.destroy_all_models).await?;
         let warning = format!(
@@ -77,7 +97,7 @@ impl DestroyController {
             count(models.len(), "model"),
             count(models.iter().map(|model| model.machines.len()).sum(), "machine")
         );
-        self.confirm.by_name(&warning, "controller", self.name.as_str())
+        self.confirm.by_name(&warning, "controller", self.name.as_str()).map(|()| true)
     }
 }
 

@@ -6,6 +6,7 @@ use coven_model::{ControllerName, Refusal};
 use super::destroy_controller::{destroy_models, forget};
 use crate::{
     arguments::{self, CloudRegion},
+    backup::host::Host,
     bootstrap::Footprint,
     error::{Error, Result},
     here::Here,
@@ -82,6 +83,11 @@ impl KillController {
                     footprint.cloud, footprint.controller
                 ));
             }
+        }
+        if let Some(host) = Host::load(&here)?
+            && let Err(why) = host.uninstall().await
+        {
+            ui::warn(why.at(format_args!("the controller may still be on {}", host.host)));
         }
         forget(&self.name, &here).await
     }

@@ -22,6 +22,7 @@ mod config;
 mod constraints;
 mod controller_config;
 mod controllers;
+mod create_backup;
 mod credentials;
 mod debug_log;
 mod defaults;
@@ -42,6 +43,7 @@ mod relations;
 mod relays;
 mod remove_machine;
 mod resources;
+mod restore_backup;
 mod retry_provisioning;
 mod run;
 mod secrets;
@@ -59,6 +61,7 @@ mod switch;
 mod trust;
 mod units;
 mod users;
+mod upgrades;
 mod version;
 mod wait;
 mod wait_for;
@@ -66,8 +69,12 @@ mod why;
 
 use std::pin::Pin;
 
+use rustix::process::Signal;
+use tokio::signal::unix::{SignalKind, signal};
+
 pub use self::destroy_model::wait_until_gone;
 use crate::{
+    backup::host,
     bootstrap::service,
     error::{Result, cannot},
 };
@@ -105,6 +112,10 @@ commands! {
     destroy_controller::DestroyController,
     kill_controller::KillController,
     add_agent::AddAgent,
+    create_backup::CreateBackup,
+    restore_backup::RestoreBackup,
+    restore_backup::ActivateController,
+    upgrades::UpgradeController,
 
     // Users
     users::AddUser,
@@ -133,6 +144,7 @@ commands! {
     model_defaults::ModelDefaults,
     constraints::ModelConstraints,
     constraints::SetModelConstraints,
+    upgrades::UpgradeModel,
     destroy_model::DestroyModel,
     migrate::Migrate,
 
@@ -254,7 +266,10 @@ commands! {
     // The rest
     version::Version,
     servers::Serve,
+    servers::ReadRecords,
+    servers::TryServing,
     service::InstallController,
+    host::InstallBackup,
 }
 
 /// Only a command that `serves` many clients needs every core.
@@ -264,7 +279,11 @@ fn block_on(serves: bool, command: Pin<Box<dyn Future<Output = Result>>>) -> Res
         runtime.worker_threads(1);
     }
     let runtime = runtime.enable_all().build().map_err(cannot("start", "threads"))?;
-    let result = runtime.block_on(command);
+    let result = runtime.block_on(async {
+        // Caught, a limit on the size of files is a failed write rather than the end of the process.
+        let _caught = signal(SignalKind::from_raw(Signal::XFSZ.as_raw()));
+        command.await
+    });
     // A name lookup that hangs must not hold up the error that says so.
     runtime.shutdown_background();
     result

@@ -28,6 +28,31 @@ impl Serve {
     }
 }
 
+/// Read a controller's records from standard input, and print this program's version if it can
+#[derive(Args)]
+#[command(hide = true)]
+pub struct ReadRecords {}
+
+impl ReadRecords {
+    pub async fn run(self) -> Result {
+        coven_controller::backup::Contents::read(&mut std::io::stdin().lock()).await?.load()?;
+        crate::ui::print(coven_controller::own_version()?)
+    }
+}
+
+/// Bring up the controller whose state is in a directory, and end before it serves
+#[derive(Args)]
+#[command(hide = true)]
+pub struct TryServing {
+    dir: PathBuf,
+}
+
+impl TryServing {
+    pub async fn run(self) -> Result {
+        Ok(coven_controller::try_serving(&self.dir, coven_builtins::ALL).await?)
+    }
+}
+
 /// Run the dev cloud whose machines are in a directory
 #[derive(Args)]
 #[command(hide = true)]

@@ -3,14 +3,14 @@
 use std::{ffi::OsString, path::PathBuf};
 
 use coven_api::calls::{ListStranded, RelaySummary, Stranded};
-use coven_model::{Refusal, boot::RELAYS_PATH};
+use coven_model::{Refusal, boot::RELAYS_PATH, state::SshHost};
 use futures_util::{StreamExt, stream};
 
 use crate::{error::Result, session::Controller, ssh::Login, ui};
 
-const AT_ONCE: usize = 16;
+pub const AT_ONCE: usize = 16;
 
-/// No agent has vouched for these machines' host keys. An impostor would learn only the relay's
+/// No agent has vouched for these machines' host keys. An impostor would learn only some
 /// addresses, as long as it is given no password and nothing is forwarded to it.
 const UNTRUSTED: [&str; 7] = [
     "-oBatchMode=yes",
@@ -25,8 +25,7 @@ const UNTRUSTED: [&str; 7] = [
 /// A machine that cannot be told is a warning, which says what to do about it.
 pub async fn all(controller: &Controller, relay: &RelaySummary, keys: &[PathBuf]) -> Result {
     let stranded = controller.call(&ListStranded { cloud: relay.cloud.clone() }).await?;
-    let lines = &format!("{}\n", relay.addresses.join("\n"));
-    let visits = stranded.iter().map(|it| async move { (it, tell(it, lines, keys).await) });
+    let visits = stranded.iter().map(|it| async move { (it, tell(it, relay, keys).await) });
     let mut visits = stream::iter(visits).buffered(AT_ONCE);
     while let Some((Stranded { model, machine, joined, .. }, outcome)) = visits.next().await {
         let which = format!("machine {machine} of model \"{model}\"");
@@ -44,11 +43,20 @@ pub async fn all(controller: &Controller, relay: &RelaySummary, keys: &[PathBuf]
     Ok(())
 }
 
-/// First boot and the agent both read the file each time that they try.
-async fn tell(machine: &Stranded, lines: &str, keys: &[PathBuf]) -> Result<(), Refusal> {
+async fn tell(machine: &Stranded, relay: &RelaySummary, keys: &[PathBuf]) -> Result<(), Refusal> {
     let host = machine.host.clone().ok_or_else(|| Refusal::conflict("it has no address yet"))?;
+    leave_addresses(&login(host, keys), &relay.addresses).await
+}
+
+pub fn login(host: SshHost, keys: &[PathBuf]) -> Login {
     let mut login = keys.iter().fold(Login::new(host), |login, key| login.with_key(Some(key)));
     login.options.extend(UNTRUSTED.map(OsString::from));
+    login
+}
+
+/// First boot and the agent both read the file each time that they try.
+pub async fn leave_addresses(login: &Login, addresses: &[String]) -> Result<(), Refusal> {
+    let lines = format!("{}\n", addresses.join("\n"));
     let script = format!(
         r#"umask 022; file="${{COVEN_ROOT:-}}/{RELAYS_PATH}"; mkdir -p "${{file%/*}}"
         cat >"$file.new"; mv -f "$file.new" "$file""#

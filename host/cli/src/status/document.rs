@@ -89,6 +89,8 @@ struct Machine<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     hostname: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    coven_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     dns_name: Option<&'a IpAddr>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     ip_addresses: &'a [IpAddr],
@@ -268,6 +270,7 @@ fn machine(machine: &MachineStatus, clock: Clock) -> Machine<'_> {
             ..state(&machine.agent, clock)
         },
         hostname: machine.hostname.as_deref(),
+        coven_version: machine.agent_program(),
         dns_name: machine.addresses.first(),
         ip_addresses: &machine.addresses,
         instance_id: machine.instance_id.as_deref().unwrap_or("pending"),

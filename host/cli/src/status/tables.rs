@@ -182,7 +182,17 @@ pub fn machines(status: &Status) -> Option<String> {
             (&machine.agent.message).into(),
         ]
     });
-    table(["Machine", "State", "Cloud", "Address", "Inst id", "Base", "AZ", "Message"], rows)
+    let headings = ["Machine", "State", "Cloud", "Address", "Inst id", "Base", "AZ", "Message"];
+    if status.machines.values().all(|machine| machine.agent_build.is_none()) {
+        return table(headings, rows);
+    }
+    // Once a model has been upgraded, its agents may differ.
+    let (before, message) = headings.split_at(headings.len() - 1);
+    let mut table = Table::new(&[before, &["Agent"], message].concat());
+    for (machine, [cells @ .., message]) in status.machines.values().zip(rows) {
+        table.row(cells.into_iter().chain([optional(machine.agent_program()), message]));
+    }
+    Some(table.to_string())
 }
 
 fn integrations(status: &Status) -> Option<String> {

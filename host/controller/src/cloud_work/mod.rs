@@ -106,6 +106,9 @@ async fn provision(controller: Arc<Controller>, live: Arc<LiveModel>, host: Opti
 impl Provisioner {
     /// Starts what is due, and says when more will be.
     async fn act(&mut self, model: &Arc<Model>, observed: &Observed) -> Option<Timestamp> {
+        if self.controller.registry.read().is_held() {
+            return None;
+        }
         let plan = provision::plan(model, observed, self.host, Timestamp::now());
         let is_undecided = |id: &_| model.hosts.get(id).is_some_and(|it| it.may_bridge.is_none());
         self.schedule.begin_round();

@@ -83,7 +83,8 @@ async fn download_agent(
     Path(arch): Path<String>,
 ) -> Result<Response, Failure> {
     let arch: Arch = arch.parse()?;
-    let digest = caller.controller.registry.read().agents.get(&arch).copied();
+    let agents = caller.controller.registry.read().agents_for(&caller.live.state.read());
+    let digest = agents.get(&arch).copied();
     let digest = digest.ok_or_else(|| Refusal::not_found(format!("an agent for {arch}")))?;
     blobs::stream(&caller.controller, digest).await
 }

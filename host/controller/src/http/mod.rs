@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod backups;
 mod blobs;
 mod bundles;
 mod charms;
@@ -23,6 +24,7 @@ mod secrets;
 mod tasks;
 mod tls;
 mod users;
+mod upgrades;
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -89,6 +91,7 @@ fn router(controller: Arc<Controller>) -> Router {
         .with(credentials::routes)
         .with(plugins::routes)
         .with(preflight::routes);
+    let calls = calls.with(backups::routes).with(upgrades::routes);
     let calls = calls.with(charms::routes);
     let calls = calls.with(machines::routes);
     let calls = calls.with(reach::routes);
@@ -112,12 +115,17 @@ fn router(controller: Arc<Controller>) -> Router {
         .raw(Method::GET, PING_PATH, || async { StatusCode::NO_CONTENT })
         .into_router()
         .fallback(unknown)
+        .layer(axum::middleware::from_fn_with_state(controller.clone(), backups::unless_held))
         .with_state(controller)
 }
 
-pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result<(), Refusal> {
+pub fn prepare(controller: Arc<Controller>) -> Result<(TlsAcceptor, Router), Refusal> {
     let acceptor = tls::acceptor(&controller.registry.read().info)?;
-    let router = router(controller.clone());
+    Ok((acceptor, router(controller)))
+}
+
+pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result<(), Refusal> {
+    let (acceptor, router) = prepare(controller.clone())?;
     let (tls, routes) = (acceptor.clone(), router.clone());
     let relayed = move |stream: coven_api::relay::Stream| {
         tokio::spawn(converse(stream, Peer(None), tls.clone(), routes.clone()));

@@ -20,6 +20,10 @@ pub enum Request {
     Facts(Facts),
     /// How the set-up for its containers is going.
     Host(crate::containers::HostReport),
+    /// Which program the agent is, and why it is not the one that its view names.
+    Program(crate::upgrade::Report),
+    /// What the machine has that its view lacks.
+    Inventory(crate::restore::Inventory),
     /// Applied together, or not at all.
     Update { unit: UnitName, updates: Vec<Update> },
     /// The unit's last hook has run, or it was evicted: forget it.

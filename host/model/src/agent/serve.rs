@@ -20,6 +20,8 @@ impl Request {
         match self {
             Self::Facts(facts) => model.set_facts(from, facts)?,
             Self::Host(report) => model.hear_host(from, report, now)?,
+            Self::Program(report) => model.hear_agent(from, report, now),
+            Self::Inventory(inventory) => model.hear_inventory(from, inventory, now)?,
             Self::Update { unit, updates } => {
                 model.own_unit(from, &unit)?;
                 updates.into_iter().try_for_each(|update| update.apply(model, &unit, now))?;

@@ -207,6 +207,11 @@ impl Model {
         }
         unit.committed = writes.sequence;
         for (id, edits) in &writes.unit_bags {
+            // The unit may have entered the relation after the backup that this model is from.
+            let is_own = self.relations.get(id).is_some_and(|it| it.end(&name.app).is_some());
+            if is_own && self.version_floor() > 0 && !self.members.contains(&(*id, name.clone())) {
+                self.enter_scope(*id, name, now)?;
+            }
             if let Some(member) = self.members.get_mut(&(*id, name.clone())) {
                 member.bag.edit(edits);
                 check_size(&member.bag.data, "the unit's relation data")?;

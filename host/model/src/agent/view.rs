@@ -15,6 +15,7 @@ use crate::{
     ports::OpenPorts,
     proxy::Proxies,
     reach::{Addresses, Networks},
+    records::Records,
     resource::{Edition, ResourceView},
     secrets::SecretsView,
     state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Unit, Workload},
@@ -34,6 +35,10 @@ pub struct MachineView {
     pub model: ModelView,
     /// Whether the agent should now send [`super::Request::Retire`], and uninstall itself.
     pub retire: bool,
+    /// What the agent should replace itself with, unless it is that already.
+    pub agent: Option<crate::upgrade::Wanted>,
+    /// For each one after 0, the agent owes a [`super::Request::Inventory`].
+    pub epoch: u32,
     /// Present if it has, or has had, containers.
     pub host: Option<crate::containers::HostView>,
     pub zone: Option<String>,
@@ -100,6 +105,8 @@ pub struct UnitView {
     pub resolution: Resolution,
     /// The sequence number of its last committed [`super::Writes`].
     pub committed: u64,
+    /// Changes with a restore, so that the charm sets again what the backup lacks.
+    pub epoch: u32,
 }
 
 impl UnitView {
@@ -154,6 +161,8 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
             && storage.is_empty()
             && machine.origin != Origin::Cloud
             && !model.holds_containers(id),
+        agent: model.wanted_agent(id),
+        epoch: model.revision().epoch,
         host: model.host_view(id),
         zone: model.zone_of(id).map(String::from),
         public_address: machine.public_address(),
@@ -201,6 +210,7 @@ fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
         data: model.unit_data.get(name).cloned().unwrap_or_default(),
         resolution: unit.resolution,
         committed: unit.committed,
+        epoch: model.revision().epoch,
     })
 }
 

@@ -161,7 +161,9 @@ impl Refresh {
         app.exposure.endpoints.retain(|endpoint, _| bindings.contains(endpoint));
         app.resources.retain(|resource, _| takes(charm, resource));
         // Someone who sends the same archive again wants to see it run, as in Juju.
-        app.edition.number += u64::from(url != before.charm || resolved.release.is_none());
+        if url != before.charm || resolved.release.is_none() {
+            model.next_edition(name)?;
+        }
         model.release_charm(&before.charm);
         model.attach_resources(name, resources)?;
         Configure { application: name.clone(), set: carried.set, reset: Vec::new() }

@@ -122,7 +122,9 @@ impl Model {
         machine: MachineId,
         now: Timestamp,
     ) -> Result<UnitName, Refusal> {
+        let first_free = self.first_free_unit(app, machine);
         let next = self.unit_numbers.get_or_default(app.clone());
+        *next = first_free.max(*next);
         let name = UnitName { app: app.clone(), number: *next };
         *next += 1;
         self.machine_mut(machine)?.units.insert(name.clone());
@@ -199,10 +201,12 @@ impl Command for Resolve {
         }
         for name in &names {
             let unit = model.unit_mut(name)?;
-            if unit.failure.is_none() {
+            let Some(failure) = &unit.failure else {
                 return Err(Refusal::conflict(format!("unit \"{name}\" is not in an error state")));
-            }
-            unit.resolution = Resolution { number: unit.resolution.number + 1, skip: self.skip };
+            };
+            // After a restore, the agent may have acted on more than the controller remembers.
+            let number = unit.resolution.number.max(failure.resolutions).saturating_add(1);
+            unit.resolution = Resolution { number, skip: self.skip };
         }
         Ok(names)
     }

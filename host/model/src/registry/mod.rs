@@ -93,6 +93,7 @@ records! {
         pub arrivals: Table<Digest, crate::migration::Arrival>,
         /// The blob of the agent for each architecture.
         pub agents: Table<Arch, Digest>,
+        pub restore: One<Option<crate::restore::Restore>>,
         pub trust: One<Trust>,
         /// The releases that were added for each type of cloud. The last is in use.
         pub plugins: Table<CloudType, Vec<Release>>,
@@ -123,6 +124,7 @@ impl Registry {
             migrations: Table::default(),
             arrivals: Table::default(),
             agents: Table::default(),
+            restore: One::default(),
             trust: One::default(),
             plugins: Table::default(),
             charms: Table::default(),

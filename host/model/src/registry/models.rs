@@ -158,7 +158,7 @@ impl Registry {
                 machine,
                 token,
             },
-            agents: self.agents.iter().map(|(arch, digest)| (*arch, *digest)).collect(),
+            agents: self.agents_for(model),
             ssh_keys: ssh_keys.clone(),
             host_key: self.host_key_for(*uuid, machine),
             report: None,

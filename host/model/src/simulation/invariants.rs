@@ -94,6 +94,7 @@ impl World<'_> {
         assert!(self.cloud.servers.is_empty(), "an instance outlived its model");
         let kept = [
             "abandoned",
+            "agent_target",
             "counters",
             "info",
             "ledger",

@@ -82,6 +82,9 @@ records! {
         /// What charms keep with `state-set`.
         pub unit_data: Table<UnitName, Data>,
         pub machines: Table<MachineId, Machine>,
+        pub agent_target: One<Option<crate::upgrade::Target>>,
+        pub agent_reports: Table<MachineId, crate::upgrade::Reported>,
+        pub recounts: Table<MachineId, crate::restore::Recount>,
         /// The machines that have, or have had, containers.
         pub hosts: Table<MachineId, crate::containers::Host>,
         /// For each container.
@@ -140,6 +143,9 @@ impl Model {
             units: Table::default(),
             unit_data: Table::default(),
             machines: Table::default(),
+            agent_target: One::default(),
+            agent_reports: Table::default(),
+            recounts: Table::default(),
             hosts: Table::default(),
             profiles: Table::default(),
             storage: Table::default(),

@@ -32,6 +32,9 @@ const HOOK_LINES: usize = 5;
 
 /// The first finding about a machine is the one that holds it up.
 pub fn findings(inputs: &Inputs) -> Vec<Finding> {
+    if let Some(held) = inputs.held() {
+        return vec![held];
+    }
     let model = inputs.model;
     let mut found = Vec::from_iter(inputs.unknown_instances());
     let mut stuck = BTreeMap::new();
@@ -61,6 +64,7 @@ pub fn findings(inputs: &Inputs) -> Vec<Finding> {
     found.extend(inputs.blocked_removals(&stuck));
     found.extend(inputs.failed_storage(&found));
     found.extend(inputs.offer_findings());
+    found.extend(inputs.upkeep());
     // The machines that wait for a deletion have said why.
     let said = found.iter().any(|each| each.cause == Cause::RemovalBlocked(Removal::Instance));
     let tasks =
@@ -306,17 +310,20 @@ impl Inputs<'_> {
     }
 
     fn unknown_instances(&self) -> Option<Finding> {
-        let listing = self.observed.cloud.listing.as_ref()?;
+        let sights = std::iter::once(&self.observed.cloud).chain(self.observed.hosts.values());
+        let listings = sights.filter_map(|sight| sight.listing.as_ref());
+        let listings: Vec<_> = listings.collect();
+        let at = listings.first()?.at;
         let attempts = self.model.machines.values().filter_map(|machine| machine.attempt.as_ref());
         let known: BTreeSet<_> = attempts.map(|attempt| &attempt.spec.key).collect();
-        let unknown: Vec<_> = (listing.instances.iter())
+        let unknown: Vec<_> = (listings.iter().flat_map(|listing| &listing.instances))
             .filter(|(key, _)| !known.contains(key) && !self.model.abandoned.contains(key))
             .flat_map(|(_, instances)| instances)
             .filter(|instance| instance.state != InstanceState::Terminating)
             .map(|instance| format!("{} ({})", instance.id, instance.status))
             .collect();
         (!unknown.is_empty()).then(|| {
-            Finding::new(None, Cause::UnknownInstances, listing.at)
+            Finding::new(None, Cause::UnknownInstances, at)
                 .seen([format!("The cloud lists {}.", words::some(&unknown))])
         })
     }

@@ -176,6 +176,7 @@ impl Group<'_> {
             Cause::AgentLost => format!("{agent_has} been out of contact for {age}."),
             Cause::OnHost(trouble) => trouble.cause().into(),
             Cause::Offer(trouble) => trouble.cause(),
+            Cause::Upkeep(upkeep) => upkeep.cause().into(),
             Cause::Duplicates => {
                 "the cloud made more than one instance, and they cannot be told apart.".into()
             }
@@ -286,6 +287,7 @@ impl Group<'_> {
             }
             Cause::OnHost(trouble) => trouble.next(&all),
             Cause::Offer(trouble) => trouble.next(&all),
+            Cause::Upkeep(upkeep) => upkeep.next().into(),
             Cause::Duplicates => {
                 "delete on the cloud those that the agent is not on. coven leaves them alone."
                     .into()

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Code, Retry, containers::HostTrouble, offers::OfferTrouble};
+use super::{Code, Retry, containers::HostTrouble, offers::OfferTrouble, upkeep::Upkeep};
 use crate::{AppName, Timestamp, boot::Verdict, provider::ErrorKind, state::Entity};
 
 #[derive(Clone, Debug)]
@@ -55,6 +55,7 @@ pub enum Cause {
     OnHost(HostTrouble),
     Duplicates,
     UnknownInstances,
+    Upkeep(Upkeep),
     HookFailed {
         app: AppName,
         hook: String,
@@ -117,6 +118,7 @@ impl Cause {
             Self::OnHost(trouble) => trouble.code(),
             Self::Duplicates => Code::DuplicateInstances,
             Self::UnknownInstances => Code::UnknownInstances,
+            Self::Upkeep(upkeep) => upkeep.code(),
             Self::HookFailed { .. } => Code::HookFailed,
             Self::HookSlow { .. } => Code::HookSlow,
             Self::UnitStalled | Self::StorageFailed => Code::UnitStalled,
@@ -128,6 +130,9 @@ impl Cause {
     pub fn is_fatal(&self) -> bool {
         if let Self::OnHost(trouble) = self {
             return trouble.is_fatal();
+        }
+        if let Self::Upkeep(upkeep) = self {
+            return upkeep.is_fatal();
         }
         matches!(
             self,
@@ -171,6 +176,10 @@ impl Cause {
             Code::LxdFailed => "LXD fails",
             Code::DuplicateInstances => "it has more than one instance",
             Code::UnknownInstances => "unknown instances",
+            Code::Restored => "the controller is not active",
+            Code::UnknownUnits => "unknown units",
+            Code::CharmAhead => "its charm is later than the controller's",
+            Code::AgentNotUpgraded => "cannot upgrade its agent",
             Code::HookFailed => "a hook failed",
             Code::HookSlow => "a hook is taking very long",
             Code::UnitStalled if *self == Self::StorageFailed => "its storage fails",

@@ -16,6 +16,7 @@ mod settle;
 #[cfg(test)]
 pub(crate) mod tests;
 mod unit_details;
+mod upkeep;
 mod why;
 mod words;
 

@@ -138,6 +138,8 @@ pub struct MachineStatus {
     pub display_name: Option<String>,
     pub hostname: Option<String>,
     pub agent_version: Option<String>,
+    /// Tells apart builds of that version. It is known once the model has been upgraded.
+    pub agent_build: Option<String>,
     /// The one for an operator to use comes first.
     pub addresses: Vec<IpAddr>,
     pub interfaces: Vec<Interface>,
@@ -145,6 +147,14 @@ pub struct MachineStatus {
     pub zone: Option<String>,
     pub constraints: Constraints,
     pub hardware: Hardware,
+}
+
+impl MachineStatus {
+    /// Such as `0.2.0` or `0.2.0+1f3a9c04`.
+    pub fn agent_program(&self) -> Option<String> {
+        let build = self.agent_build.as_ref().map(|build| format!("+{build}"));
+        Some(self.agent_version.clone()? + &build.unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -104,6 +104,8 @@ impl Inputs<'_> {
             display_name: instance.and_then(|instance| instance.name.clone()),
             hostname: facts.map(|facts| facts.hostname.clone()),
             agent_version: facts.map(|facts| facts.agent_version.clone()),
+            agent_build: (self.model.agent_reports.get(&id))
+                .map(|said| crate::upgrade::build(said.report.running)),
             addresses: addresses.chain(listed).filter(|ip| seen.insert(*ip)).collect(),
             interfaces: facts.map(|facts| facts.interfaces.clone()).unwrap_or_default(),
             base: machine.base.clone(),

@@ -69,6 +69,9 @@ fn machine_reason(inputs: &Inputs, id: MachineId) -> Option<&'static str> {
     if attempt.is_some_and(|attempt| attempt.started.is_none()) {
         return Some("the cloud has not finished starting it");
     }
+    if inputs.model.awaits_agent(id) {
+        return Some("its agent is being upgraded");
+    }
     let idle_with = inputs.observed.agents.get(&id)?.idle_with.as_deref();
     let is_idle = idle_with.is_some() && idle_with == agent::view(inputs.model, id).as_ref();
     (!is_idle).then_some("its agent has changes to act on")

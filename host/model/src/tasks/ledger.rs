@@ -36,6 +36,13 @@ pub struct Ledger {
     pub(super) bytes: usize,
 }
 
+impl Ledger {
+    /// Leaves some numbers unused.
+    pub(crate) fn skip(&mut self, numbers: u64) {
+        self.last += numbers;
+    }
+}
+
 impl Operation {
     fn task_ids(&self, id: OperationId) -> RangeInclusive<u64> {
         id.0 + 1..=id.0 + self.tasks

@@ -72,7 +72,8 @@ impl Leadership {
 
 /// Stands for everything whose change fires `config-changed`.
 pub(super) fn config_digest(view: &UnitView, address: IpAddr) -> Digest {
-    Digest::of(serde_json::json!([view.config, view.trust, view.proxies, address]).to_string())
+    let all = serde_json::json!([view.config, view.trust, view.proxies, view.epoch, address]);
+    Digest::of(all.to_string())
 }
 
 /// A relation as the charm knows it, which it does even when the controller has forgotten it.

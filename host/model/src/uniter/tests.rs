@@ -54,6 +54,7 @@ impl Rig {
             data: [].into(),
             resolution: Resolution::default(),
             committed: 0,
+            epoch: 0,
         };
         let (now, address) = (Timestamp::UNIX_EPOCH, [10, 0, 0, 1].into());
         let at = Circumstances { now, address, retry_hooks: true, update_status_due: false };

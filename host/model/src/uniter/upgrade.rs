@@ -23,8 +23,9 @@ enum Due {
 }
 
 impl Upgrade {
+    /// A unit that is ahead of a restored controller keeps the charm that it has.
     pub(super) fn is_behind(&self, view: &UnitView) -> bool {
-        self.edition != view.edition.number
+        self.edition < view.edition.number
     }
 
     /// Whether to swap the files even under a failed hook.
@@ -63,6 +64,11 @@ impl Upgrade {
 }
 
 impl Seen {
+    /// The number of the edition whose files the unit has.
+    pub fn edition(&self) -> u64 {
+        self.upgrade.edition
+    }
+
     /// Notes that the unit's files are now those of this view's charm. No hook follows from that
     /// before `install`, or when it was forced on a unit in error.
     pub fn swapped(&mut self, view: &UnitView) {

@@ -87,3 +87,16 @@ async fn a_blob_goes_only_after_a_whole_grace_without_use() {
     assert_eq!(blobs.collect(&[].into(), grace), Ok(0));
     assert_eq!(texts.map(|text| blobs.renew(Digest::of(text))), [true, true, true, false]);
 }
+
+#[tokio::test]
+async fn a_blob_stays_for_as_long_as_it_is_pinned() {
+    let dir = TempDir::new().unwrap();
+    let blobs = Blobs::open(&dir).unwrap();
+    let (digest, _) = blobs.put(hello(), 5, None).await.unwrap();
+    let file = fs::File::open(blobs.path(digest)).unwrap();
+    file.set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    let pin = blobs.pin([digest].into());
+    assert_eq!(blobs.collect(&[].into(), Duration::ZERO), Ok(0));
+    drop(pin);
+    assert_eq!(blobs.collect(&[].into(), Duration::ZERO), Ok(1));
+}

@@ -219,12 +219,12 @@ impl Test {
 
 /// The first interruption ends the rules, and the second the clearing up.
 async fn to_the_end<T>(kit: &Kit, trial: impl Future<Output = T>) -> Result<T, Refusal> {
-    let (first, mut trial) = (interruption()?, pin!(trial));
+    let (first, mut trial) = (interruption("the test")?, pin!(trial));
     tokio::select! {
         outcome = &mut trial => return Ok(outcome),
         _ = first => kit.interrupter().interrupt(),
     }
-    let second = interruption()?;
+    let second = interruption("the test")?;
     ui::note("Cleaning up. Interrupt again to leave at once");
     tokio::select! {
         outcome = trial => Ok(outcome),

@@ -4,9 +4,9 @@ use std::fmt::Write;
 
 use serde_json::json;
 
-use super::world::{CONTROLLER, World};
+use super::world::{CONTROLLER, World, read};
 use crate::{
-    AttemptKey,
+    Arch, AttemptKey, Digest, MachineId,
     agent::Update,
     commands::{Integrate, RemoveMachines, RemoveRelation, RemoveUnits, Resolve},
     observed::{Outage, Task},
@@ -164,6 +164,23 @@ const CAUSES: &[(&str, &[Code], Stage)] = &[
         (stray.id, stray.key) = ("stray".parse().unwrap(), AttemptKey::from_random(999));
         w.instances.push(stray);
         w.list();
+    }),
+    ("a controller that was just restored", &[Code::Restored], |w| {
+        w.registry.restored(w.now, w.now);
+        w.restart_controller("1m");
+        w.pass("1h");
+    }),
+    ("units that changed after the backup", &[Code::UnknownUnits, Code::CharmAhead], |w| {
+        let inventory = read(json!({"unknown": ["late/0", "web/7"], "ahead": {"web/0": 1}}));
+        w.model.hear_inventory(MachineId::new(0), inventory, w.now).unwrap();
+    }),
+    ("a new agent that does not run", &[Code::AgentNotUpgraded], |w| {
+        let (id, old, new) = (MachineId::new(0), Digest::of("old"), Digest::of("new"));
+        let agent = w.model.machine_mut(id).unwrap().agent.as_mut().unwrap();
+        agent.facts.hardware.arch = Some(Arch::Amd64);
+        *w.model.agent_target = read(json!({"agents": {"amd64": new}, "version": "0.2.0"}));
+        let report = json!({"running": old, "failure": [new, "the new agent does not run"]});
+        w.model.hear_agent(id, read(report), w.now);
     }),
     ("a failed hook", &[Code::HookFailed], |w| {
         w.bring_up(1);

@@ -1,0 +1,48 @@
+//! Calls about backups, and about a controller that was restored from one.
+
+pub use coven_model::restore::Restore;
+use coven_model::{CloudName, InstanceId, MachineId, ModelName, ModelUuid, state::SshHost};
+use serde::{Deserialize, Serialize};
+
+/// A `POST` here is answered with a stream of all the controller's records and blobs.
+pub const BACKUP_PATH: &str = "/v1/create-backup";
+
+super::calls! { Call:
+    "show-restore" ShowRestore => Option<Restore>;
+    "activate-controller" ActivateController => ();
+    "list-absent-agents" ListAbsentAgents => Vec<AbsentAgent>;
+    "list-unknown-models" ListUnknownModels => UnknownModels;
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ShowRestore {}
+
+/// Tells a restored controller that the old one is gone.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ActivateController {}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListAbsentAgents {}
+
+/// A machine that has been started, and whose agent is not connected.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AbsentAgent {
+    pub model: ModelName,
+    pub machine: MachineId,
+    /// Where it should look for the controller.
+    pub addresses: Vec<String>,
+    pub host: Option<SshHost>,
+    /// The host to pass through, for a container that only its host can reach.
+    pub through: Option<SshHost>,
+}
+
+/// Asks the clouds that the models use for instances with the controller's mark and no model's.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListUnknownModels {}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct UnknownModels {
+    pub found: Vec<(CloudName, ModelUuid, Vec<InstanceId>)>,
+    /// The clouds that could not be listed, and why.
+    pub unlisted: Vec<(CloudName, String)>,
+}
