@@ -120,6 +120,11 @@ impl Controller {
         live
     }
 
+    /// Waits for as long as the controller is held after a restore.
+    pub async fn active(&self) {
+        let _ = self.registry.watch().wait_for(|registry| !registry.is_held()).await;
+    }
+
     pub fn model(&self, uuid: ModelUuid) -> Result<Arc<LiveModel>, Refusal> {
         let live = self.models.read().get(&uuid).cloned();
         live.ok_or_else(|| self.registry.read().absence_of(uuid))

@@ -18,8 +18,8 @@ mod secrets;
 mod status;
 mod storage;
 mod tasks;
-mod users;
 mod upgrades;
+mod users;
 
 pub use backups::*;
 pub use bundles::*;
@@ -39,8 +39,8 @@ pub use secrets::*;
 pub use status::*;
 pub use storage::*;
 pub use tasks::*;
-pub use users::*;
 pub use upgrades::*;
+pub use users::*;
 
 /// Gives each request its name in the path, and its reply.
 macro_rules! calls {

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use coven_model::{CloudName, Digest, Refusal, Timestamp, registry::User};
+use coven_model::{CloudName, Refusal, Timestamp};
 use coven_store::Owner;
 use serde::{Deserialize, Serialize};
 
@@ -86,7 +86,7 @@ async fn fill(data: &DataDir, from: &mut dyn Read, site: Site) -> Result<Restore
         registry.advertised.retain(|_, _| false);
     }
     let admin_token = random::token()?;
-    registry.users.insert(about.user, User { token: Digest::of(admin_token.expose()) });
+    registry.open_session(&about.user, &admin_token, now)?;
 
     for mut model in models {
         model.restored(epoch, now)?;

@@ -37,6 +37,7 @@ impl Snapshot {
                 tokio::time::sleep(PAUSE).await;
                 continue;
             };
+            registry.require_no_departure()?;
             let mut blobs = registry.blobs();
             blobs.extend(models.iter().flat_map(|model| model.blobs()));
             let about = About {

@@ -51,7 +51,7 @@ pub async fn unless_held(
     next: Next,
 ) -> Result<Response, Failure> {
     let name = request.uri().path().rsplit('/').next().unwrap_or_default();
-    let is_harmless = matches!(name.split('-').next(), Some("show" | "list" | "read" | "status"))
+    let is_harmless = coven_api::only_reads(name)
         || matches!(name, "ping" | "login" | "logout" | "advertise" | "activate-controller");
     if !is_harmless {
         controller.registry.read().require_unheld()?;

@@ -23,8 +23,8 @@ mod routes;
 mod secrets;
 mod tasks;
 mod tls;
-mod users;
 mod upgrades;
+mod users;
 
 use std::{
     net::{IpAddr, SocketAddr},

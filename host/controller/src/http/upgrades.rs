@@ -14,7 +14,6 @@ use super::routes::{Caller, ModelCaller, Need, Routes};
 use crate::{
     backup::Snapshot,
     blocking,
-    controller::Controller,
     programs::{own_version, require_arch},
     relays,
 };
@@ -73,9 +72,11 @@ async fn upgrade_controller(caller: Caller, call: UpgradeController) -> Result<V
 }
 
 /// The controller never runs an agent, since a model's admin may send one.
-fn check_agents(controller: &Controller, agents: &Agents) -> Result<(), Refusal> {
-    let mut agents = agents.iter();
-    agents.try_for_each(|(arch, blob)| require_arch("the agent", &controller.blob(*blob)?, *arch))
+fn check_agents(caller: &Caller, agents: &Agents) -> Result<(), Refusal> {
+    agents.iter().try_for_each(|(arch, blob)| {
+        caller.require_own_blob(*blob)?;
+        require_arch("the agent", &caller.controller.blob(*blob)?, *arch)
+    })
 }
 
 async fn upgrade_agents(
@@ -83,7 +84,7 @@ async fn upgrade_agents(
     UpgradeAgents { agents }: UpgradeAgents,
 ) -> Result<Vec<(CloudName, Result<bool, String>)>, Refusal> {
     let controller = &caller.controller;
-    check_agents(controller, &agents)?;
+    check_agents(&caller, &agents)?;
     let registry = controller.registry.read();
     if agents.iter().any(|(arch, blob)| registry.agents.get(arch) != Some(blob)) {
         for live in controller.models() {
@@ -106,7 +107,7 @@ async fn upgrade_agents(
 }
 
 async fn upgrade_model(request: ModelCaller, call: UpgradeModel) -> Result<usize, Refusal> {
-    check_agents(&request.caller.controller, &call.agents)?;
+    check_agents(&request.caller, &call.agents)?;
     let own = own_version()?;
     request.change(move |model, _| call.apply(model, &own)).await
 }

@@ -18,6 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// Keeps one task for each model that has had a migration to see through.
 pub async fn run(controller: Arc<Controller>) {
+    controller.active().await;
     let mut registry = controller.registry.watch();
     let mut tasks = BTreeMap::<ModelUuid, JoinHandle<()>>::new();
     loop {

@@ -27,6 +27,7 @@ fn key_of(consumed: &Consumed) -> Digest {
 }
 
 pub async fn run(controller: Arc<Controller>, live: Arc<LiveModel>) {
+    controller.active().await;
     let (mut state, mut users) = (live.state.watch(), controller.registry.watch());
     let mut followed = BTreeSet::new();
     loop {

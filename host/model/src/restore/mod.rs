@@ -51,6 +51,16 @@ impl Registry {
             .hint("once the old controller is gone for good, run `coven activate-controller`"))
     }
 
+    /// A copy made before a migration is decided could decide it the other way.
+    pub fn require_no_departure(&self) -> Result<(), Refusal> {
+        let mut open = self.migrations.values().filter(|it| !it.phase.is_over());
+        if let Some(leaving) = open.find(|it| !it.phase.has_left()) {
+            let message = format!("model \"{}\" is being migrated", leaving.claim.name);
+            return Err(Refusal::conflict(message).hint("try again when that has ended"));
+        }
+        Ok(())
+    }
+
     /// Holds a registry that was read from a backup, and gives the epoch for its models. That
     /// follows the clock, so that two restores of one backup differ.
     pub fn restored(&mut self, taken: Timestamp, now: Timestamp) -> u32 {
