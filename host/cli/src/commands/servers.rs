@@ -23,7 +23,8 @@ pub struct Serve {
 impl Serve {
     pub async fn run(self) -> Result {
         detach();
-        tracing_subscriber::fmt().with_writer(std::io::stderr).init();
+        // By default a line that cannot be written is a panic, in whichever thread met the full disk.
+        tracing_subscriber::fmt().with_writer(std::io::stderr).log_internal_errors(false).init();
         Ok(coven_controller::serve(&self.dir, coven_builtins::ALL).await?)
     }
 }
