@@ -133,7 +133,7 @@ def test_two_clouds_exchange_data_and_a_secret(coven, controller, charm, snapsho
     says(front, "web/0", "alone")
     says(data, "db/0", "alone")
     assert "suspended: over quota" in front.run("status", "--relations").stdout
-    assert "not found" in front.attempt("exec", "--unit", "web/0", "secret-get --label db").stderr
+    assert "not found" in front.fails("exec", "--unit", "web/0", "secret-get --label db").stdout
     data.run("resume-relation", 0)
     says(front, "web/0", "first")
     says(data, "db/0", "asked for books")
@@ -199,9 +199,49 @@ def test_two_controllers_lose_nothing_when_either_restarts(coven, charm, tmp_pat
     assert front.status()["application-endpoints"]["pg"]["life"] == "dying"
     front.run("remove-saas", "pg", "--force")
     assert "application-endpoints" not in front.wait()
-    west.stop()
     east.start()
     coven.run("remove-offer", "east:data.pg", "--force")
     says(data, "db/0", "alone")
     assert "offers" not in data.wait()
-    west.start()
+
+
+def test_a_relation_follows_its_users_access_and_its_models_moves(coven, controller, users, charm):
+    data, front = controller.add_model("data"), controller.add_model("front")
+    db, web = charms(charm)
+    data.run("deploy", db)
+    front.run("deploy", web)
+    coven.run("offer", "data.db:db", "pg")
+    bob = users.add("bob")
+    coven.run("grant", "bob", "write", "front")
+    relate = ("integrate", "-m", "admin/front", "web", "admin/data.pg")
+    assert bob.json("find-offers") == {} and "not found" in bob.fails(*relate).stderr
+    coven.run("grant", "bob", "read", "data.pg")
+    assert "needs consume access" in bob.fails(*relate).stderr
+    coven.run("grant", "bob", "consume", "data.pg")
+    bob.run(*relate)
+    says(front, "web/0", "first")
+
+    coven.run("revoke", "bob", "consume", "data.pg")
+    assert [each["status"]["current"] for each in connections(data)] == ["suspended"]
+    says(front, "web/0", "alone")
+    says(data, "db/0", "alone")
+    assert "coven grant bob consume" in data.fails("resume-relation", 0).stderr
+    coven.run("grant", "bob", "consume", "data.pg")
+    data.run("resume-relation", 0)
+    says(front, "web/0", "first")
+
+    other = coven.bootstrap("other")
+    coven.run("add-user", "bob", "-c", "other")
+    for model, word, url in (
+        (data, "second", "other:admin/data.pg"),
+        (front, "third", "admin/data.pg"),
+    ):
+        model.wait()
+        coven.run("migrate", model.full_name, "other", "--cloud", "first")
+        model.controller, model.full_name = other, f"other:{model.name}"
+        change_password(data, word)
+        says(front, "web/0", word)
+        assert front.status()["application-endpoints"]["pg"]["url"] == url
+
+    coven.run("disable-user", "bob", "-c", "other")
+    says(front, "web/0", "alone")

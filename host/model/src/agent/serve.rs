@@ -126,10 +126,11 @@ impl Model {
                 Life::Alive => "joined",
             };
             // As in Juju, an offer goes by its URL, and its units are not listed.
-            let url = stand_in.and_then(|it| it.consumed()).map(|it| it.url.to_string());
+            let url =
+                stand_in.and_then(|it| it.consumed()).map(|it| it.url_at(self.info.controller));
             let goals = relations.entry(end.endpoint.clone()).or_default();
             goals.insert(
-                url.unwrap_or_else(|| remote.to_string()),
+                url.map_or_else(|| remote.to_string(), |url| url.to_string()),
                 Goal { status: status.into(), since },
             );
             let far = self.counterparts(asker, relation);

@@ -175,8 +175,9 @@ impl ExportBundle {
             |found: &state::Relation| [found.requirer.to_string(), found.provider.to_string()];
         bundle.relations = model.listed_relations().map(ends).collect();
         let saas = model.saas().filter(|(_, remote, it)| remote.life == Life::Alive && !it.gone);
-        bundle.saas =
-            saas.map(|(name, _, it)| (name.clone(), Saas { url: it.url.clone() })).collect();
+        bundle.saas = saas
+            .map(|(name, _, it)| (name.clone(), Saas { url: it.url_at(model.info.controller) }))
+            .collect();
         let overlay = Some(overlay).filter(|overlay| !overlay.applications.is_empty());
         Ok(Export { bundle, overlay, warnings })
     }

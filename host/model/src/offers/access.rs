@@ -20,7 +20,7 @@ pub(super) fn barred(user: &UserName) -> String {
 impl Registry {
     /// The one place that decides a user's access to an offer.
     pub fn offer_access(&self, model: &Model, offer: &Offer, user: &UserName) -> Option<Access> {
-        self.require_user(user).ok()?;
+        self.users.get(user).filter(|user| !user.disabled && user.access.is_some())?;
         match self.model_access(user, model.info.uuid) {
             Some(ModelAccess::Admin) => Some(Access::Admin),
             _ => offer.access.get(user).copied(),

@@ -56,7 +56,7 @@ impl Command for Consume {
         if model.stands_for(&name, &self.ticket) {
             return Ok(name);
         }
-        let Ticket { mut url, home, model: offering, endpoints, token } = self.ticket;
+        let Ticket { url, home, model: offering, endpoints, token } = self.ticket;
         if offering == model.info.uuid {
             return Err(Refusal::invalid(format!("offer \"{url}\" is in this same model"))
                 .hint("relate to its application directly, or choose another model with -m"));
@@ -67,7 +67,6 @@ impl Command for Consume {
                 .hint(format!("give the offer another name with `coven consume {url} NAME`")));
         }
         check_endpoints(&endpoints)?;
-        url.controller.take_if(|_| home.uuid == model.info.controller);
         let (created, home) = (context.now, home.vetted()?);
         let status =
             Workload { state: WorkloadState::Unknown, message: String::new(), since: created };
@@ -136,10 +135,14 @@ impl Model {
         self.remotes.iter().filter_map(|(name, remote)| Some((name, remote, remote.consumed()?)))
     }
 
+    /// A controller can claim any model, so it is told by its CA, which it has had to prove.
     pub(crate) fn stands_for(&self, name: &AppName, ticket: &Ticket) -> bool {
         self.remotes.get(name).is_some_and(|remote| {
             (remote.life, remote.model) == (Life::Alive, ticket.model)
-                && remote.consumed().is_some_and(|it| !it.gone && it.url.offer == ticket.url.offer)
+                && remote.consumed().filter(|it| !it.gone).is_some_and(|it| {
+                    it.url.offer == ticket.url.offer
+                        && it.home.ca_certificate == ticket.home.ca_certificate
+                })
         })
     }
 
@@ -149,9 +152,9 @@ impl Model {
 
     /// For an offer whose model is now at another controller.
     pub fn follow_offer(&mut self, name: &AppName, home: Home) -> Result<(), Refusal> {
-        let (home, own) = (home.vetted()?, self.info.controller);
+        let home = home.vetted()?;
         if let Some(consumed) = self.consumed_mut(name) {
-            consumed.url.controller = (home.uuid != own).then(|| home.name.clone());
+            consumed.url.controller = None;
             consumed.home = home;
         }
         Ok(())

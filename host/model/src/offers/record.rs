@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Access, OfferUrl};
 use crate::{
-    AppName, Digest, EndpointName, ModelUuid, OfferName, Refusal, RelationId, Revision, Secret,
-    Timestamp, UserName,
+    AppName, ControllerUuid, Digest, EndpointName, ModelUuid, OfferName, Refusal, RelationId,
+    Revision, Secret, Timestamp, UserName,
     charm::Endpoint,
     state::{Life, Workload},
 };
@@ -83,7 +83,7 @@ impl Remote {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Consumed {
-    /// It names a controller only if that is another.
+    /// With the controller as the client named it, if it did.
     pub url: OfferUrl,
     pub home: Home,
     /// Of its [`Pass`].
@@ -96,6 +96,14 @@ pub struct Consumed {
     pub heard: Option<Digest>,
     /// Whether its controller has said that the offer is no more.
     pub gone: bool,
+}
+
+impl Consumed {
+    /// Its URL, which names a controller only if that is not `own`.
+    pub fn url_at(&self, own: ControllerUuid) -> OfferUrl {
+        let name = self.url.controller.as_ref().unwrap_or(&self.home.name);
+        OfferUrl { controller: (self.home.uuid != own).then(|| name.clone()), ..self.url.clone() }
+    }
 }
 
 /// The controller of an offer. It is kept even when that is the consumer's own, since either model

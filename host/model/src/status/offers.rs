@@ -127,7 +127,8 @@ impl Inputs<'_> {
                 Some(it) => Condition::new(WorkloadState::Unknown, it.cause.brief(), it.since),
                 None => Condition::new(told.state, &told.message, told.since),
             };
-            let (url, endpoints) = (consumed.url.clone(), remote.endpoints.clone());
+            let (url, endpoints) =
+                (consumed.url_at(self.model.info.controller), remote.endpoints.clone());
             (name.clone(), SaasStatus { life: remote.life, url, status, endpoints })
         });
         rows.collect()

@@ -136,9 +136,9 @@ fn what_was_said_during_a_suspension_that_the_consumer_never_saw_arrives() {
 }
 
 #[test]
-fn a_removed_user_consumes_nothing() {
+fn a_disabled_user_consumes_nothing() {
     let mut pair = Pair::new();
-    pair.db.registry.users.remove(&name("bob"));
+    pair.db.registry.users.get_mut(&name("bob")).unwrap().disabled = true;
     assert_eq!(pair.db.model.unentitled(&pair.db.registry), [(FIRST, name("bob"))]);
     pair.sync();
     assert!(pair.web.model.is_held(FIRST));
