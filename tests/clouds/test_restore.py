@@ -73,8 +73,7 @@ def test_a_relay_is_upgraded_with_its_controller(coven, controller, new_host, ke
     eventually(lambda: installed.stat().st_size == agent.stat().st_size)
 
     def is_current():
-        again = coven.run("upgrade-controller", "--agent", agent)
-        return "relay" not in again.stderr
+        return "the relay" not in coven.run("upgrade-controller", "--agent", agent).stderr
 
     eventually(is_current, "the relay to run its new program")
     eventually(lambda: coven.json("relays")[0]["connected"])

@@ -45,9 +45,10 @@ def test_a_backup_under_load_restores_at_a_new_address(
     app = charm(
         hooks={
             "start": workloads.start,
-            "config-changed": 'state-set n="$(config-get n)"',
+            "config-changed": 'relation-set -r "$(relation-ids ring)" n="$(config-get n)"',
         },
         options={"n": {"type": "int", "default": 0}},
+        peers={"ring": "ring"},
     )
     model = controller.add_model()
     model.run("deploy", app, "-n", 2)
@@ -80,7 +81,7 @@ def test_a_backup_under_load_restores_at_a_new_address(
     later = controller.add_model()
     later.run("add-machine")
     model.wait()
-    unknown, of_later = model.instance(2)["id"], later.instance(0)["id"]
+    unknown, of_later = model.instance(2)["id"], f"{later.instance(0)['id']} of model {later.uuid}"
 
     controller.kill()
     shutil.rmtree(controller.directory / "state")
@@ -99,7 +100,7 @@ def test_a_backup_under_load_restores_at_a_new_address(
     said = coven.fails("activate-controller", "--no-prompt", "--timeout", "1s").stderr
     assert f'cannot point machine 1 of model "{model.name}"' in said
     assert "cannot point machine 0" not in said
-    assert f"{of_later} of model {later.uuid}" in said
+    assert of_later in said
     admit(second)
     coven.run("activate-controller", "--timeout", "3m")
 
@@ -111,6 +112,12 @@ def test_a_backup_under_load_restores_at_a_new_address(
     assert (tmp_path / "task").read_text() == "ran\n"
     assert app.hooks("app/0").count("upgrade-charm") == 1
 
+    def as_its_peer_sees():
+        line = 'relation-get -r "$(relation-ids ring)" n app/1'
+        return int(model.run("exec", "--unit", "app/0", line).stdout)
+
+    assert as_its_peer_sees() == restored
+
     model.run("config", "app", "n=-1")
     model.run("deploy", late, "--to", 0)
     model.run("add-unit", "app")
@@ -118,7 +125,7 @@ def test_a_backup_under_load_restores_at_a_new_address(
     applications = model.wait()["applications"]
     assert list(applications["late"]["units"]) == ["late/1"]
     assert applications["app"]["units"]["app/1002"]["machine"] == "1002"
-    assert model.run("exec", "--unit", "app/0", "state-get n").stdout.strip() == "-1"
+    assert as_its_peer_sees() == -1
     assert "charm-ahead" not in problems(model)
     workloads.assert_untouched("app/0", "app/1", "app/2", "late/0")
 
