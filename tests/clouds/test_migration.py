@@ -8,7 +8,7 @@ import pytest
 from clouds import sshd
 from clouds.lxd_host import LxdHost
 from clouds.nat import Site
-from harness import Model, eventually
+from harness import Model
 
 
 def test_the_target_runs_the_machines_that_it_was_given(coven, cloud, charm):

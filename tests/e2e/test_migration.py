@@ -216,3 +216,37 @@ def test_a_plugin_goes_along_only_if_the_target_trusts_it(coven, new, old):
     coven.run("add-machine")
     assert list(Model(new, "outlet").wait()["machines"]) == ["0"]
     coven.run("destroy-model", "outlet", "--no-prompt")
+
+
+def test_a_relation_between_models_follows_each_of_them(coven, new, old, charm):
+    ask = 'for id in $(relation-ids db); do relation-set -r "$id" want="$(config-get want)"; done'
+    tell = '[ -z "${JUJU_REMOTE_UNIT:-}" ] || status-set active "$(relation-get want)"'
+    db = charm("db", hooks={"db-relation-changed": tell}, provides={"db": "sql"})
+    web = charm(
+        "web",
+        hooks={"db-relation-created | config-changed": ask},
+        options={"want": {"type": "string"}},
+        requires={"db": "sql"},
+    )
+    data, front = old.add_model("data"), old.add_model("front")
+    data.run("deploy", db)
+    front.run("deploy", web)
+    coven.run("offer", "data.db:db", "pg", "-c", "old")
+    front.run("integrate", "web", "admin/data.pg")
+
+    def crosses(word):
+        front.run("config", "web", f"want={word}")
+        eventually(lambda: data.unit("db/0")["workload-status"].get("message") == word, word)
+
+    crosses("books")
+    data.wait()
+    front.wait()
+    coven.run("migrate", "old:data", "new", "--cloud", "annex")
+    data = Model(new, "data")
+    crosses("maps")
+    coven.run("migrate", "old:front", "new", "--cloud", "annex")
+    front = Model(new, "front")
+    coven.run("destroy-controller", "old", "--no-prompt")
+    coven.controllers.remove(old)
+    crosses("songs")
+    assert "db-relation-broken" not in db.hooks("db/0") + web.hooks("web/0")
