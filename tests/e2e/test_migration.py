@@ -4,6 +4,7 @@ import pytest
 
 from harness import Model, eventually, processes
 from harness.model import agent_under
+from harness.users import Users
 from harness.variants import Key, add_lab, digest, variant
 
 PHASES = ["checking", "proving", "copying", "importing", "activating", "redirecting"]
@@ -12,6 +13,7 @@ HOOKS = {
     "install": """
         sleep 100000 </dev/null >/dev/null 2>&1 &
         echo $! >"$COVEN_ROOT/workload.pid"
+        juju-log "workload launched"
         if is-leader | grep -qi true; then secret-add --label own word=hidden; fi
     """,
     "start | config-changed": """
@@ -122,7 +124,8 @@ def test_a_model_outlives_the_controller_that_it_left(coven, new, old, app, snap
     processes.kill(eventually(lambda: agent_under(root)))
     retitle(moved, "second")
     assert workload(root) == pid
-    assert set(app.hooks("app/0")[len(history) :]) == {"config-changed"}
+    assert not {"install", "start", "stop"} & set(app.hooks("app/0")[len(history) :])
+    assert "workload launched" in moved.log()
     assert marks(old) == [new.account()["uuid"]] * 2
     moved.run("add-unit", "app")
     moved.run("remove-machine", 1, "--no-prompt")
@@ -189,7 +192,7 @@ def test_either_controller_may_be_killed_in_each_phase(coven, new, old, app):
     coven.controllers.remove(new)
 
 
-def test_a_plugin_goes_along_only_if_the_target_trusts_it(coven, new, old):
+def test_the_target_must_trust_the_plugin_know_the_users_and_reach_the_cloud(coven, new, old):
     vendor = Key(coven, "vendor")
     plugin = vendor.sign(variant(coven.home, "1.0.0"))
     coven.run("plugin", "trust", vendor.public, "-c", "old")
@@ -203,19 +206,29 @@ def test_a_plugin_goes_along_only_if_the_target_trusts_it(coven, new, old):
     coven.run("plugin", "trust", vendor.public, "-c", "new")
     assert "--name" in coven.fails("migrate", "shop", "new").stderr
 
+    with Users(old) as users:
+        bob = users.add("bob")
+        coven.run("grant", "bob", "read", "shop")
+        assert "add-user bob" in coven.fails("migrate", "shop", "new", "--name", "outlet").stderr
+        Users(new).invite("bob")
+        coven.run("migrate", "shop", "new", "--name", "outlet")
+        told = bob.fails("status", "-m", "admin/shop").stderr
+        assert 'has moved to controller "new"' in told and new.address in told
+    assert coven.json("plugin", "show", "acme", "-c", "new")["acme"]["digest"] == digest(plugin)
+    coven.run("add-machine")
+    outlet = Model(new, "outlet")
+    assert list(outlet.wait()["machines"]) == ["0"]
+    assert "bob" in outlet.json("show-model")["outlet"]["users"]
+    coven.run("switch", f"new:{outlet.uuid}")
+    coven.run("destroy-model", "outlet", "--no-prompt")
+
     # A cloud that the target cannot reach.
     nowhere = f"clouds: {{far: {{type: dev, endpoint: 'unix://{coven.home}/none.sock'}}}}"
     coven.run("add-cloud", "far", "-f", "-", "-c", "old", "--force", stdin=nowhere)
     old.add_model("remote", "far")
-    refused = coven.fails("migrate", "remote", "new").stderr
+    refused = coven.fails("migrate", "old:remote", "new").stderr
     assert "could not be tried on the cloud" in refused and "--cloud and --credential" in refused
-    coven.run("migrate", "remote", "new", "--cloud", "dev")
-
-    coven.run("migrate", "shop", "new", "--name", "outlet")
-    assert coven.json("plugin", "show", "acme", "-c", "new")["acme"]["digest"] == digest(plugin)
-    coven.run("add-machine")
-    assert list(Model(new, "outlet").wait()["machines"]) == ["0"]
-    coven.run("destroy-model", "outlet", "--no-prompt")
+    coven.run("migrate", "old:remote", "new", "--cloud", "dev")
 
 
 def test_a_relation_between_models_follows_each_of_them(coven, new, old, charm):

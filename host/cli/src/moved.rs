@@ -46,7 +46,7 @@ impl Controller {
             arriving.map(|it| format!("model \"{}\" is moving in from \"{}\"", it.name, it.source));
         Ok(leaving.chain(arriving).next().map(|why| {
             Refusal::conflict(format!("controller \"{}\" is needed while {why}", self.name))
-                .hint("let the migration finish, or stop it with `coven migrate MODEL --abort`")
+                .hint("let it finish; before the decision, `coven migrate MODEL --abort` stops it")
         }))
     }
 }

@@ -6,6 +6,7 @@ use coven_model::{
     Model, ModelUuid, Refusal, RequestId, Timestamp, UserName,
     access::CloudAccess,
     commands::{AddMachines, Command, Context, SshKey},
+    log::Line,
     preflight::probe::Probe,
     records::Stored,
     registry::{NewModel, Registry, Relay},
@@ -22,6 +23,7 @@ use crate::{
     data_dir::DataDir,
     elections,
     live_model::LiveModel,
+    model_log::ModelLog,
     owner::{self, Owner},
     passwords::Passwords,
     plugins::Plugins,
@@ -141,12 +143,16 @@ impl Controller {
     }
 
     /// Stores a model that has no claim, over whatever an earlier stay or try has left.
-    pub async fn replace_records(&self, model: Model) -> Result<(), Refusal> {
+    pub async fn store_arrival(&self, model: Model, log: Vec<Line>) -> Result<(), Refusal> {
         let key = Key::Model(model.info.uuid);
         // After a commit that failed, the store takes no other until it has been read.
         self.store.load(key).await?;
         self.store.erase(key).await?;
-        owner::create(&self.store, key, model).await.map(drop)
+        let model = owner::create(&self.store, key, model).await?;
+        let logs = self.dir.logs(model.info.uuid);
+        let _ = std::fs::remove_dir_all(&logs);
+        ModelLog::open(logs, tokio::sync::watch::channel(Arc::new(model)).1).add(log);
+        Ok(())
     }
 
     /// The file of a blob that a request names. It stays for long enough to be named by a record.

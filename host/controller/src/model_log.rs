@@ -143,6 +143,16 @@ impl ModelLog {
         Ok(LogPage { lines, cursor, more: cursor < end })
     }
 
+    /// So many of the latest lines, or as many as can be read. Blocks on the disk.
+    pub fn tail(&self, count: usize) -> Vec<Line> {
+        let (mut lines, mut next) = (Vec::new(), Some(LogPosition::Last(count)));
+        while let Some(Ok(page)) = next.map(|from| self.read(from, &Filter::default())) {
+            lines.extend(page.lines);
+            next = page.more.then_some(LogPosition::Cursor(page.cursor));
+        }
+        lines
+    }
+
     /// Shows `visit` each matching line and its place, until it says no more. Gives where it stopped.
     fn scan(
         &self,

@@ -107,6 +107,8 @@ pub struct ImportArrival {
     pub papers: Papers,
     /// As they are stored.
     pub records: BTreeMap<String, Secret>,
+    /// The end of the model's log.
+    pub log: Vec<coven_model::log::Line>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

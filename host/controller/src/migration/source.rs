@@ -18,13 +18,16 @@ use coven_model::{
 use futures_util::future::join_all;
 use tokio::time::timeout;
 
-use crate::{controller::Controller, live_model::LiveModel};
+use crate::{blocking, controller::Controller, live_model::LiveModel};
 
 /// How long the target may show no sign of life, in one try.
 const SILENCE: Duration = Duration::from_secs(15);
 
 /// How long an agent has to come back to a controller that has just started, and then to answer.
 const AGENT_PATIENCE: Duration = Duration::from_secs(45);
+
+/// How much of the log goes along. The model is frozen meanwhile.
+const LOG_LINES: usize = 10_000;
 
 struct Source<'a> {
     controller: &'a Controller,
@@ -134,7 +137,9 @@ impl Source<'_> {
         model.check_proven(&self.migration.proven)?;
         // Some may have come since the last phase.
         self.copy(model.blobs()).await?;
-        let call = ImportArrival { papers: self.papers(&model).await?, records };
+        let log = self.live()?.log.clone();
+        let log = blocking(move || Ok(log.tail(LOG_LINES))).await?;
+        let call = ImportArrival { papers: self.papers(&model).await?, records, log };
         self.target.call_within(MAX_MODEL, &call).await.map_err(|why| self.objection(why))
     }
 }

@@ -145,7 +145,7 @@ pub async fn missing(source: Source, call: ListMissingBlobs) -> Result<BTreeSet<
 
 pub async fn import(source: Source, call: ImportArrival) -> Result<(), Refusal> {
     let (controller, ticket) = (&source.controller, source.ticket);
-    let ImportArrival { papers, records } = call;
+    let ImportArrival { papers, records, log } = call;
     let adding = controller.adding.lock().await;
     // The source has been frozen ever since, so a repeat brings nothing new.
     if controller.registry.read().arrival(ticket)?.stage == Stage::Imported {
@@ -163,7 +163,7 @@ pub async fn import(source: Source, call: ImportArrival) -> Result<(), Refusal> 
     model.settle_in(draft.info.uuid, claim, &papers);
     let blobs = model.blobs();
     controller.require_blobs(blobs.iter().copied())?;
-    controller.replace_records(model).await?;
+    controller.store_arrival(model, log).await?;
     let mapped = draft.arrival(ticket)?.mapping.cloud.clone();
     let known = mapped.map(|name| (controller.known_clouds().remove(&name), name));
     let built_in = controller.plugins.built_in.clone();
