@@ -63,7 +63,7 @@ def test_a_backup_under_load_restores_at_a_new_address(
             acknowledged.append(number)
 
     # The task is waiting when the backup is taken, and runs afterwards.
-    with model.agent_down(1), ThreadPoolExecutor() as pool:
+    with model.agent_frozen(1), ThreadPoolExecutor() as pool:
         model.run("exec", "--unit", "app/1", "--background", f"echo ran >>{tmp_path}/task")
         writing = pool.submit(write)
         try:
