@@ -73,6 +73,7 @@ def test_workloads_meet_across_nat_and_a_block_is_named(sites, charm):
     eventually(lambda: admits(OFFICE_GATEWAY))
     result, directions = check({"web": "open"}, "--from", "web")
     assert result.returncode == 0 and directions["web"]["trials"][0]["address"] == public
+    consuming.wait(), offering.wait()
     assert on(consuming, "web/0", fetch("db", DB)) == OFFICE_GATEWAY
     assert not admits("192.0.2.9")
     assert network(offering, "db/0") == (private, public, f"{public}/32")
@@ -95,6 +96,7 @@ def test_workloads_meet_across_nat_and_a_block_is_named(sites, charm):
     eventually(lambda: consuming.run("integrate", "web", "db", "--via", OFFICE))
     eventually(lambda: admits(web))
     assert check({"web": "open", "db": "open"})[0].returncode == 0
+    consuming.wait(), offering.wait()
     assert on(consuming, "web/0", fetch("db", DB)) == web
     assert on(offering, "db/0", fetch("db", WEB)) == private
 

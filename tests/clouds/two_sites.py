@@ -11,6 +11,7 @@ from rigs.rig import Instance, Rig
 
 VPC, PUBLIC, OFFICE = "10.20.0.0/22", "203.0.113.0/24", "10.0.8.0/24"
 CLOUD_GATEWAY, OFFICE_GATEWAY = "192.0.2.20", "192.0.2.8"
+CLOUD_CONTROLLER, OFFICE_CONTROLLER = "192.0.2.10", "10.0.8.200"
 
 
 class Sites:
@@ -28,14 +29,14 @@ class Sites:
         for router in internet, self.edge, self.nat:
             router.forward_packets()
         backbone = Lan(internet, "192.0.2.1/24")
-        backbone.attach(outside, "192.0.2.10")
+        backbone.attach(outside, CLOUD_CONTROLLER)
         self._edge_uplink = backbone.attach(self.edge, CLOUD_GATEWAY)
         internet.ip(f"route add {PUBLIC} via {CLOUD_GATEWAY}")
         uplink = backbone.attach(self.nat, OFFICE_GATEWAY)
         self.nat.add_rules("postrouting", f"oifname {uplink} masquerade", kind="nat")
         self.nat.add_rules("forward", f"iifname {uplink} ct state new drop")
         self._vpc, self._office = Lan(self.edge, "10.20.3.254/22"), Lan(self.nat, "10.0.8.254/24")
-        self._office.attach(inside, "10.0.8.200")
+        self._office.attach(inside, OFFICE_CONTROLLER)
         self._groups: str | None = None
 
         self.ec2 = Ec2Rig(self._folder("ec2"), network=VPC, public=PUBLIC)
@@ -43,9 +44,9 @@ class Sites:
         # One user, who sits in the office and has made a controller at each site.
         self.coven = ClientIn(outside)
         stack.callback(self.coven.close, check=False)
-        self.offering = self._model("cloud", self.ec2)
+        self.offering = self._model("cloud", CLOUD_CONTROLLER, self.ec2)
         self.coven.namespace = inside
-        self.consuming = self._model("office", self._maas)
+        self.consuming = self._model("office", OFFICE_CONTROLLER, self._maas)
         self.offering.booter.netns = self._in_cloud
         self.consuming.booter.netns = self._in_office
 
@@ -53,10 +54,10 @@ class Sites:
         (self._scratch / name).mkdir()
         return self._scratch / name
 
-    def _model(self, name: str, rig: Rig) -> CloudModel:
+    def _model(self, name: str, address: str, rig: Rig) -> CloudModel:
         self._stack.callback(rig.close)
         rig.start()
-        controller = self.coven.bootstrap(name, "--listen", "0.0.0.0:17070")
+        controller = self.coven.bootstrap(name, "--listen", f"{address}:17070")
         cloud = Cloud(rig, controller, self._scratch)
         self._stack.callback(cloud.close, destroy=False)
         self.coven.namespace.borrow(cloud.proxy.url)

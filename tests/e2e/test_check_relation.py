@@ -47,3 +47,23 @@ def test_check_relation_tells_what_listens(model, charm, snapshot):
     seen = model.run("exec", "--unit", "web/0", read).stdout
     assert seen.split() == ["192.0.2.0/24", '["192.0.2.0/24"]']
     assert "nothing to try" in model.fails(*check, "--from", "db").stderr
+
+
+def test_check_relation_across_models(model, charm):
+    data = model.controller.add_model()
+    data.run("deploy", charm("db", {"install": serve("db", DB)}, provides={"db": "sql"}))
+    model.run("deploy", charm("web", {"install": serve("db", WEB)}, requires={"db": "sql"}))
+    model.client.run("offer", f"{data.name}.db:db", "pg", "-c", model.controller.name)
+    model.run("integrate", "web", f"{data.name}.pg")
+    check = ("check-relation", "web", "pg", "--timeout", "30s", "--format", "json")
+    expected = {("web/0", "pg/0", f"{DB}/tcp"): "open", ("pg/0", "web/0", f"{WEB}/tcp"): "open"}
+    eventually(lambda: outcomes(model.run(*check)) == expected)
+
+    data.wait()
+    consumer = data.run("exec", "--unit", "db/0", "relation-list -r 0 --app").stdout.strip()
+    assert "in the consuming model" in data.fails("check-relation", "db", consumer).stderr
+    data.run("model-config", "saas-ingress-allow=192.0.2.0/24")
+    assert "saas-ingress-allow keeps out 127." in data.run("status", "--relations").stdout
+    assert outcomes(model.run(*check))["pg/0", "web/0", f"{WEB}/tcp"] == "skipped"
+    data.run("suspend-relation", 0)
+    assert "not in force" in model.fails(*check).stderr
