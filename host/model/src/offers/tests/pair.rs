@@ -7,7 +7,7 @@ use crate::{
     agent::{self, RelationView, Update, Writes},
     commands::Command,
     offers::*,
-    status::tests::world::{World, read},
+    status::tests::world::World,
 };
 
 /// The first relation, in either model.
