@@ -249,17 +249,22 @@ def test_every_route_lets_in_only_whom_it_should(coven, controller, users, charm
     def fill(text):
         return re.sub(r"\{(\w+)\}", lambda found: values[found[1]], text)
 
+    def target(row):
+        method, path = route(row[0])
+        return method, fill(path)
+
+    bare, bodied = ([row for row in ROWS if len(row) == length] for length in (2, 3))
     wrong = []
-    for row, allowed, *body in ROWS:
-        method, path = route(row)
-        for who, api in callers.items():
-            text = fill(json.dumps(*body)).replace("WHO", who) if body else ""
-            status, reply = api.request(method, fill(path), text)
+    for who, api in callers.items():
+        replies = api.request_each(map(target, bare))
+        for row in bodied:
+            replies.append(api.request(*target(row), fill(json.dumps(row[2])).replace("WHO", who)))
+        for (name, allowed, *body), (status, reply) in zip(bare + bodied, replies, strict=True):
             is_hidden = status == 404 and reply["message"].startswith('offer "')
             is_refused = status in (401, 403) or is_hidden
             is_malformed = status == 400 and "malformed request" in reply["message"]
             if is_refused == (who in allowed) or status >= 500 or (body and is_malformed):
-                wrong.append(f"{row} as {who}: {status} {reply}")
+                wrong.append(f"{name} as {who}: {status} {reply}")
     assert not wrong, "\n".join(wrong)
 
 

@@ -127,10 +127,11 @@ def test_revoking_ends_what_is_open(coven, controller, users):
     )
     body = json.dumps({"count": 1, "constraints": ""})
     slow = api.send("POST", f"{path}/add-machines", content_length=len(body))
-    coven.run("revoke", "bob", "write", "shop")
-    slow.sendall(body.encode())
-    assert receive(slow)[0] == 403
-    status, page = receive(poll)
+    with poll, slow:
+        coven.run("revoke", "bob", "write", "shop")
+        slow.sendall(body.encode())
+        assert receive(slow)[0] == 403
+        status, page = receive(poll)
     # On a machine so slow that the poll ran out first, it must have had nothing to give.
     assert status == 403 or page["lines"] == []
     assert model.status()["machines"] == {}
@@ -172,9 +173,12 @@ def test_a_credential_is_its_owners_alone(coven, lab, maas, users, charm):
     ]:
         assert 'only user "admin" can trust' in bob.fails(*command).stderr, command
     assert "bob" in model.run("trust", "app").stderr
-    (app.path / "hooks/stop").write_text("#!/bin/sh\ncredential-get\n")
+    (app.path / "dispatch").write_text("#!/bin/sh\ncredential-get\n")
     swap = bob.fails("refresh", "app", "--path", app)
     assert 'only user "admin" can change the charm' in swap.stderr
+    model.run("add-unit", "app")
+    peek = bob.fails("exec", "--unit", "app/0", "credential-get")
+    assert 'only user "admin" can run a command' in peek.stderr
 
     # Nor is a newcomer's credential handed to what someone else has trusted.
     bob.run("add-credential", "lab", "-f", "-", stdin=credentials("lab", {"b": maas.credential()}))

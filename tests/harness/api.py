@@ -6,12 +6,16 @@ import http.client
 import json
 import socket
 import ssl
+from collections.abc import Iterable
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 from harness.controller import Controller
 from harness.waiting import PATIENCE
+
+# The status, and the JSON if there is any.
+Reply = tuple[int, Any]
 
 
 class Api:
@@ -25,30 +29,43 @@ class Api:
         if pem:
             self.context.load_cert_chain(pem)
 
-    def send(self, method: str, path: str, body: object = "", **headers: object) -> ssl.SSLSocket:
-        """Sends a request. Any `body` but text is made JSON."""
+    def dial(self) -> ssl.SSLSocket:
+        host, _, port = self.address.rpartition(":")
+        plain = socket.create_connection((host, int(port)), PATIENCE)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return self.context.wrap_socket(plain, server_hostname="coven-controller")
+
+    def encode(self, method: str, path: str, body: object = "", **headers: object) -> bytes:
+        """Any `body` but text is made JSON."""
         text = body if isinstance(body, str) else json.dumps(body)
         fields = {"host": "coven-controller", "content_length": len(text), **headers}
         if self.token:
             fields["authorization"] = f"Bearer {self.token}"
         lines = [f"{name.replace('_', '-')}: {value}" for name, value in fields.items()]
-        host, _, port = self.address.rpartition(":")
-        plain = socket.create_connection((host, int(port)), PATIENCE)
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        tls = self.context.wrap_socket(plain, server_hostname="coven-controller")
+        return "\r\n".join([f"{method} {path} HTTP/1.1", *lines, "", text]).encode()
+
+    def send(self, method: str, path: str, body: object = "", **headers: object) -> ssl.SSLSocket:
+        tls = self.dial()
         # One write, so that a server which refuses on the headers alone cannot cut it short.
-        tls.sendall("\r\n".join([f"{method} {path} HTTP/1.1", *lines, "", text]).encode())
+        tls.sendall(self.encode(method, path, body, **headers))
         return tls
 
-    def request(
-        self, method: str, path: str, body: object = "", **headers: object
-    ) -> tuple[int, Any]:
-        return receive(self.send(method, path, body, **headers))
+    def request(self, method: str, path: str, body: object = "", **headers: object) -> Reply:
+        with self.send(method, path, body, **headers) as tls:
+            return receive(tls)
+
+    def request_each(self, routes: Iterable[tuple[str, str]]) -> list[Reply]:
+        """Requests with no body, on one connection."""
+        replies = []
+        with self.dial() as tls:
+            for method, path in routes:
+                tls.sendall(self.encode(method, path))
+                replies.append(receive(tls))
+        return replies
 
 
-def receive(tls: ssl.SSLSocket) -> tuple[int, Any]:
-    """The reply's status, and its JSON if it has any. It closes the connection."""
-    with tls, closing(http.client.HTTPResponse(tls)) as reply:
+def receive(tls: ssl.SSLSocket) -> Reply:
+    with closing(http.client.HTTPResponse(tls)) as reply:
         reply.begin()
-        is_json = "json" in reply.getheader("content-type", "")
-        return reply.status, json.loads(reply.read()) if is_json else None
+        is_json, body = "json" in reply.getheader("content-type", ""), reply.read()
+        return reply.status, json.loads(body) if is_json else None

@@ -77,6 +77,7 @@ def snapshot(request: pytest.FixtureRequest) -> Callable[..., None]:
 
 
 MASKS = {
+    r'(?<=last-connection: )"\d{4}-\d\d-\d\d"': "[DATE]",
     r"/tmp/cv-\w+": "[ROOT]",
     r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}": "[UUID]",
     r"\b127(\.\d+){3}(:\d+)?": "[ADDRESS]",
