@@ -35,7 +35,7 @@ def test_what_only_juju_has_is_refused_by_name(coven, snapshot):
     snapshot(
         coven.fails("deploy", "./web", "--attach-storage", "data/0"),
         coven.fails("deploy", "./web", "--to", "kvm:0"),
-        coven.fails("relate", "a", "b", "--via", "10.0.0.0/8"),
+        coven.fails("list-models", "--exact-time"),
         coven.fails("add-k8s", "cluster"),
     )
 
