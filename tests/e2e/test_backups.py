@@ -14,6 +14,7 @@ from harness import eventually
 from harness.client import BIN
 from harness.controller import loopback_address
 from harness.problems import problems
+from harness.terminal import Terminal
 from harness.upkeep import Workloads
 
 
@@ -134,7 +135,11 @@ def test_a_restored_copy_leaves_the_original_and_its_cloud_alone(coven, controll
     model = controller.add_model()
     model.run("add-machine")
     model.wait()
-    coven.run("create-backup", "--filename", "b", *secret)
+    with Terminal(coven, "create-backup", "--filename", "b") as terminal:
+        terminal.answer("Passphrase", "correct horse", hidden=True)
+        terminal.answer("Again", "correct horse", hidden=True)
+    assert "horse" not in terminal.screen
+    assert "1 model and 1 machine" in coven.run("restore-backup", "b", "--dry-run", *secret).stdout
     assert "is running" in coven.fails("restore-backup", "b", "--here", *secret).stderr
 
     controller.stop()

@@ -158,6 +158,8 @@ impl RestoreBackup {
             let (mut from, state) = (backup::open(&self.file, &passphrase)?, here.state());
             let restored =
                 coven_controller::backup::restore(&state, &mut from, site(about.listen)).await?;
+            // Any host that an earlier restore put it on is gone too.
+            let _ = std::fs::remove_file(here.host());
             return Ok((restored, vec![here.address()?]));
         };
         let host = Host::new(to.clone(), self.private_key.as_slice());
