@@ -19,7 +19,7 @@ DB = {
         fi
     """,
     "db-relation-broken": """
-        secret-remove "$(secret-ids)"
+        for id in $(secret-ids); do secret-remove "$id"; done
         status-set active alone
     """,
     "secret-remove": 'secret-remove "$JUJU_SECRET_ID" --revision "$JUJU_SECRET_REVISION"',
@@ -102,6 +102,7 @@ def test_two_clouds_exchange_data_and_a_secret(coven, controller, charm, snapsho
     says(front, "web/0", "second")
     eventually(lambda: "secret-remove" in db.hooks("db/0"), "the old revision to be unread")
     assert front.json("secrets") == {}
+    front.run("wait", "store")
 
     asked = inside(front, "web/0", 'relation-model-get -r "$(relation-ids db)" --format json')
     assert json.loads(asked) == {"uuid": data.uuid}
@@ -190,6 +191,7 @@ def test_two_controllers_lose_nothing_when_either_restarts(coven, charm, tmp_pat
     assert "application-endpoints" not in front.wait()
     eventually(lambda: connections(data) == [], "the offer to lose its consumer")
     front.run("integrate", "web", "east:data.pg:db")
+    says(data, "db/0", "asked for maps")
     says(front, "web/0", "first")
 
     east.kill()
@@ -245,3 +247,5 @@ def test_a_relation_follows_its_users_access_and_its_models_moves(coven, control
 
     coven.run("disable-user", "bob", "-c", "other")
     says(front, "web/0", "alone")
+    coven.run("destroy-controller", "other", "--no-prompt", "--destroy-all-models")
+    coven.controllers.remove(other)

@@ -63,7 +63,7 @@ impl Status {
         }
         let status = model.call(&call).await?;
         self.show(&status)?;
-        if status.machines.is_empty() && status.applications.is_empty() {
+        if status.is_empty() {
             match self.patterns.is_empty() {
                 _ if self.listing.format != Format::Tabular => {}
                 true => ui::note(format!("\nModel \"{}\" is empty.", status.model.name)),

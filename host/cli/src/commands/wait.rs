@@ -68,7 +68,7 @@ pub async fn until_settled(
             Err(error) => return Err(error),
         };
         if let Ok(status) = &seen {
-            matched |= !(status.machines.is_empty() && status.applications.is_empty());
+            matched |= !status.is_empty();
             if !matched {
                 let patterns = text::list(&call.patterns);
                 let refusal = Refusal::invalid(format!("nothing matches {patterns}"));

@@ -37,6 +37,13 @@ pub struct Status {
 }
 
 impl Status {
+    pub fn is_empty(&self) -> bool {
+        self.machines.is_empty()
+            && self.applications.is_empty()
+            && self.saas.is_empty()
+            && self.offers.is_empty()
+    }
+
     pub fn units(&self) -> impl Iterator<Item = (&UnitName, &UnitStatus)> {
         self.applications.values().flat_map(|app| &app.units)
     }
