@@ -263,3 +263,32 @@ def test_a_relation_between_models_follows_each_of_them(coven, new, old, charm):
     coven.controllers.remove(old)
     crosses("songs")
     assert "db-relation-broken" not in db.hooks("db/0") + web.hooks("web/0")
+
+
+def test_the_target_can_give_a_model_back_and_the_source_can_be_killed_off(coven, new, old, app):
+    model, moved = deployed(old, app), Model(new, "shop")
+    root = model.root(0)
+    pid = workload(root)
+    move = ("migrate", "old:shop", "new")
+
+    # The target drops its copy before the source has decided.
+    restart(old, halt_at="importing")
+    coven.run(*move, "--cloud", "annex", "--no-wait")
+    until_halted(old, "importing")
+    coven.run("migrate", "new:shop", "--abort")
+    restart(old, halt_at="proving")
+    eventually(lambda: "failed" in note(model))
+    eventually(lambda: model.attempt("config", "app", "title=thawed").returncode == 0)
+    retitle(model, "kept")
+
+    # A second command follows what the first began.
+    eventually(lambda: coven.attempt(*move, "--cloud", "annex", "--no-wait").returncode == 0)
+    until_halted(old, "proving")
+    assert "has begun" in coven.fails(*move, "--cloud", "annex").stderr
+    restart(old, halt_at="redirecting")
+    until_halted(old, "redirecting")
+    coven.run(*move, "--no-wait")
+    coven.run("kill-controller", "old", "--no-prompt", "--abandon-migrations")
+    coven.controllers.remove(old)
+    retitle(moved, "alone")
+    assert workload(root) == pid

@@ -71,7 +71,7 @@ impl KillController {
         }
         here.stop().await?;
         if let Some(footprint) = &footprint {
-            if !here.dev_cloud().exists() || here.lends_dev_cloud() {
+            if !here.dev_cloud().exists() {
                 footprint.erase().await?;
             }
             for place in &self.cloud {

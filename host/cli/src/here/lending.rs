@@ -27,7 +27,7 @@ impl Here {
         entries(&self.dir.join(LENDERS)).filter_map(sibling).collect()
     }
 
-    pub fn lends_dev_cloud(&self) -> bool {
+    pub(super) fn lends_dev_cloud(&self) -> bool {
         let mut all = self.dir.parent().into_iter().flat_map(entries).map(|dir| Self { dir });
         all.any(|other| other.lenders().iter().any(|lender| lender.dir == self.dir))
     }
