@@ -148,7 +148,7 @@ def test_revoking_ends_what_is_open(coven, controller, users):
         assert 'user "bob" is disabled' in tail.stderr.read()
 
 
-def test_a_credential_is_its_owners_alone(coven, lab, maas, users, charm):
+def test_a_credential_is_its_owners_alone(maas, lab, coven, users, charm):
     model = lab.add_model("prod", "lab")
     app = charm()
     model.run("deploy", app, "-n", 0)
@@ -224,7 +224,7 @@ def test_knowing_an_id_or_a_digest_gives_nothing_away(coven, controller, users, 
     assert api.request(*attach)[0] == 200
 
 
-def test_the_audit_log_has_names_and_no_values(coven, lab, maas, users, charm):
+def test_the_audit_log_has_names_and_no_values(maas, lab, coven, users, charm):
     model = lab.add_model("shop")
     bob = users.add("bob")
     coven.run("grant", "bob", "write", "shop")
