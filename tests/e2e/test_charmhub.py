@@ -122,7 +122,8 @@ def test_what_cannot_be_deployed_is_explained(shop, charmhub, charm, snapshot):
     assert charmhub.downloads() == []
     results.append(shop.fails("deploy", "db", "--channel", "14", "--resource", "data=7"))
     shop.run("model-config", "--reset", "charmhub-url")
-    snapshot(*results, shop.fails("deploy", "db"))
+    # A download is mentioned only if it lasts.
+    snapshot(*results, shop.fails("deploy", "db"), masks={r"! Downloading .*\n": ""})
     assert shop.status()["applications"] == {}
 
 
