@@ -4,7 +4,9 @@ import json
 
 import jubilant
 
+from harness.charms import Charm
 from harness.recorder import Recorder
+from harness.waiting import eventually
 
 ATTACHES = {
     "juju-info": {"interface": "juju-info", "scope": "container"},
@@ -114,3 +116,28 @@ def test_what_a_subordinate_cannot_do(model, charm):
     status = model.status()
     assert (status["machines"], placed(status)) == ({}, {})
     assert model.json("show-application", "sub")["sub"]["principal"] is False
+
+
+def test_a_refreshed_subordinate_must_suit_its_principals(model, charm, tmp_path):
+    about = {"subordinate": True, "requires": ATTACHES}
+    model.run("deploy", charm("sub", series=["jammy", "noble"], **about), "--base", "ubuntu@22.04")
+    model.run("deploy", charm("web", series=["noble"]), "-n", 0)
+    model.run("integrate", "web", "sub")
+    refreshing = ("refresh", "sub", "--path", Charm(tmp_path, "sub", series=["jammy"], **about))
+    assert 'ubuntu@24.04, which "web" runs on' in model.fails(*refreshing).stderr
+    model.run(*refreshing, "--force-base")
+    assert model.status()["applications"]["sub"]["charm"] == "local:sub-1"
+
+
+def test_a_principal_says_what_storage_is_in_its_subordinates_way(model, charm):
+    storage = {"data": {"type": "filesystem", "location": "/srv/data"}}
+    model.run("deploy", charm("sub", subordinate=True, requires=ATTACHES, storage=storage))
+    model.run("deploy", charm("web"))
+    for command in ("integrate", "remove-relation"):
+        model.run(command, "web", "sub")
+        model.wait()
+    model.run("integrate", "web", "sub")
+    advice = "`coven remove-storage data/0`"
+    eventually(lambda: advice in model.unit("web/0")["juju-status"]["message"], "the advice")
+    model.run("remove-storage", "data/0")
+    assert placed(model.wait()) == {"web/0": ["sub/1"]}

@@ -94,7 +94,7 @@ impl Model {
         let Some(sides) = sides.filter(|sides| *sides.principal == name.app) else { return Ok(()) };
         let app = sides.subordinate.clone();
         if !self.subordinates_of(name).any(|(other, _)| other.app == app) {
-            let added = self.add_unit(&app, self.unit(name)?.machine, now)?;
+            let added = self.add_unit(&app, self.unit(name)?.machine, now).map_err(with_advice)?;
             self.unit_mut(&added)?.principal = Some(name.clone());
         }
         Ok(())
@@ -142,6 +142,14 @@ impl Model {
 struct Sides<'a> {
     principal: &'a AppName,
     subordinate: &'a AppName,
+}
+
+/// An agent passes on only a refusal's message, so the hint must be in that.
+fn with_advice(refusal: Refusal) -> Refusal {
+    match refusal.hint {
+        Some(hint) => Refusal::new(refusal.kind, format!("{}; {hint}", refusal.message)),
+        None => refusal,
+    }
 }
 
 /// `what` reads like "choose its units".

@@ -39,11 +39,23 @@ fn check_base(refresh: &Refresh, new: &Charm, model: &Model) -> Result<(), Refus
         return Err(Refusal::conflict(format!("it runs on {present}, and cannot move to {base}"))
             .hint("deploy a new application on that base"));
     }
-    if refresh.force_base || new.bases.is_empty() || new.bases.contains(base) {
+    if refresh.force_base || new.bases.is_empty() {
         return Ok(());
     }
-    Err(Refusal::invalid(format!("the new charm does not support {base}"))
-        .hint(format!("it supports {}; insist with --force-base", text::list(&new.bases))))
+    let unsupported = |what: String| {
+        Refusal::invalid(format!("the new charm does not support {what}"))
+            .hint(format!("it supports {}; insist with --force-base", text::list(&new.bases)))
+    };
+    if !new.bases.contains(base) {
+        return Err(unsupported(base.to_string()));
+    }
+    for principal in model.principals_of(&refresh.application) {
+        let base = &model.application(principal)?.base;
+        if !new.bases.contains(base) {
+            return Err(unsupported(format!("{base}, which \"{principal}\" runs on")));
+        }
+    }
+    Ok(())
 }
 
 fn check_architectures(app: &AppName, new: &Charm, model: &Model) -> Result<(), Refusal> {
