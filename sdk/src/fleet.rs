@@ -71,18 +71,16 @@ impl<'a> Fleets<'a> {
 
     /// Adds an instance with these marks, if they are the owner's.
     pub fn add(&mut self, controller_uuid: &str, model_uuid: &str, instance: Instance) {
-        let wanted = match self.owner {
+        let wanted = || match self.owner {
             Owner::Model => model_uuid == self.target.model_uuid,
             Owner::Controller => controller_uuid == self.target.controller_uuid,
         };
-        if !wanted {
-            return;
-        }
         let same = |fleet: &&mut Fleet| {
             fleet.model_uuid == model_uuid && fleet.controller_uuid == controller_uuid
         };
         match self.fleets.iter_mut().rev().find(same) {
             Some(fleet) => fleet.instances.push(instance),
+            None if !wanted() => {}
             None => self.fleets.push(Fleet {
                 controller_uuid: controller_uuid.to_owned(),
                 model_uuid: model_uuid.to_owned(),

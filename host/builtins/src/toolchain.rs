@@ -13,6 +13,10 @@ pub const TARGET: &str = "wasm32-unknown-unknown";
 /// Where `scripts/wasm-rustc` installs a compiler, under the user's cache directory.
 const INSTALLED: &str = "coven/wasm-rust-1.96.0/bin/rustc";
 
+/// Each call in the sandbox checks the stack and the clock, so inlining pays more than it does
+/// natively. Much more of it takes the largest plugin over a megabyte.
+const INLINE: &str = "-Cllvm-args=-inline-threshold=800";
+
 /// Finds a compiler that has [`TARGET`]. `scripts/wasm-rustc` looks in the same places.
 pub fn find_rustc() -> Option<PathBuf> {
     if let Some(chosen) = variable("COVEN_WASM_RUSTC") {
@@ -73,6 +77,7 @@ pub fn cargo_build(rustc: &Path, source: &Path, target_dir: &Path) -> Command {
                 .into_iter()
                 .collect()
         })
+        .chain([INLINE.into()])
         .collect();
 
     let mut cargo = cargo(source, target_dir);

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use uuid::Uuid;
 
-use crate::Refusal;
+use crate::{Refusal, text::all_bytes};
 
 /// Serializes a type through its `Display` and `FromStr`.
 macro_rules! as_text {
@@ -27,11 +27,16 @@ macro_rules! as_text {
 }
 pub(crate) use as_text;
 
+/// A name's copies share its text. One that arrives by the thousand is `in Box`, which takes over
+/// the text that it is made from.
 macro_rules! name {
-    ($(#[$doc:meta])* $name:ident, $what:literal, $max:literal, $valid:expr, $rule:literal) => {
+    ($(#[$doc:meta])* $name:ident, $($rest:tt)*) => {
+        name!($(#[$doc])* $name in Arc, $($rest)*);
+    };
+    ($(#[$doc:meta])* $name:ident in $pointer:ident, $what:literal, $max:literal, $valid:expr, $rule:literal) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(Arc<str>);
+        pub struct $name($pointer<str>);
 
         impl $name {
             pub fn as_str(&self) -> &str {
@@ -49,12 +54,26 @@ macro_rules! name {
             type Err = Refusal;
 
             fn from_str(text: &str) -> Result<Self, Refusal> {
+                Self::check(text).map(|()| Self(text.into()))
+            }
+        }
+
+        impl TryFrom<String> for $name {
+            type Error = Refusal;
+
+            fn try_from(text: String) -> Result<Self, Refusal> {
+                Self::check(&text).map(|()| Self(text.into()))
+            }
+        }
+
+        impl $name {
+            fn check(text: &str) -> Result<(), Refusal> {
                 if text.len() > $max {
                     Err(Refusal::invalid(concat!("the ", $what, " is over ", $max, " bytes long")))
                 } else if text.is_empty() || !$valid(text) {
                     Err(Refusal::invalid(format!("{text:?} is not a valid {}", $what)).hint($rule))
                 } else {
-                    Ok(Self(text.into()))
+                    Ok(())
                 }
             }
         }
@@ -140,12 +159,12 @@ name!(
     CloudType, "cloud type", 40, is_model_name, "use lowercase letters, digits and hyphens");
 name!(
     /// A cloud's own identifier for an instance.
-    InstanceId, "instance id", 512, |text: &str| text.bytes().all(|b| b.is_ascii_graphic()),
+    InstanceId in Box, "instance id", 512, |text| all_bytes(text, |b| b.is_ascii_graphic()),
     "use printable ASCII without spaces");
 name!(
     /// Names one attempt at starting a machine.
-    AttemptKey, "attempt key", 16,
-    |text: &str| text.len() == 16 && text.bytes().all(|b| matches!(b, b'0'..=b'9' | b'a'..=b'f')),
+    AttemptKey in Box, "attempt key", 16,
+    |text: &str| text.len() == 16 && all_bytes(text, |b| matches!(b, b'0'..=b'9' | b'a'..=b'f')),
     "a key is 16 lowercase hexadecimal digits");
 
 impl AttemptKey {

@@ -27,6 +27,12 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     safe.into()
 }
 
+/// Never stops early, so that the compiler can test many bytes at once.
+#[inline]
+pub fn all_bytes(text: &str, test: impl Fn(u8) -> bool) -> bool {
+    text.bytes().fold(true, |all, byte| all & test(byte))
+}
+
 /// Cuts text to at most `limit` bytes, and marks the cut.
 pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {

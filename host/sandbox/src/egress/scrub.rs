@@ -83,7 +83,7 @@ impl Scrubber {
 
     /// Does not look for secrets, and copies nothing if the text is plain already.
     pub fn plain_line(text: String, limit: usize) -> String {
-        if text.len() <= limit && text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        if text.len() <= limit && text::all_bytes(&text, |byte| matches!(byte, b' '..=b'~')) {
             return text;
         }
         tidy(text.trim_end().replace('\n', "\\n").replace('\t', " "), limit)

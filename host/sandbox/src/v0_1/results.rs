@@ -133,8 +133,8 @@ fn instance(listed: compute::Instance, scrubber: &Scrubber) -> Result<model::Ins
         compute::Arch::Riscv64 => Arch::Riscv64,
     });
     Ok(model::Instance {
-        id: listed.id.parse()?,
-        key: listed.key.parse()?,
+        id: listed.id.try_into()?,
+        key: listed.key.try_into()?,
         name: listed.name.map(|name| Scrubber::plain_line(name, MAX_NAME)),
         state: match listed.state {
             compute::State::Pending => model::InstanceState::Pending,
