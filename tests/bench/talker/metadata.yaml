@@ -1,9 +1,11 @@
 name: talker
 summary: Exchanges a value with each related unit
 provides:
-  out: talk
+  out:
+    interface: talk
 requires:
-  in: talk
+  in:
+    interface: talk
 resources:
   payload:
     type: file
