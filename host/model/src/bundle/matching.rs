@@ -3,7 +3,7 @@
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
 };
 
 use super::{
@@ -75,12 +75,10 @@ impl MachineMap {
         for (_, _, index, other) in likeness {
             let (keys, ids) = (&mut keys[index], &mut ids[other]);
             while let (Some(&&key), Some(&&id)) = (keys.peek(), ids.peek()) {
-                if found.contains_key(&key) {
-                    keys.next();
-                } else if taken.insert(id) {
-                    found.insert(key, id);
-                } else {
-                    ids.next();
+                match found.entry(key) {
+                    Entry::Occupied(_) => _ = keys.next(),
+                    Entry::Vacant(free) if taken.insert(id) => _ = free.insert(id),
+                    Entry::Vacant(_) => _ = ids.next(),
                 }
             }
         }
