@@ -5,6 +5,7 @@ import json
 import yaml
 
 from harness import eventually
+from harness.controller import loopback_address
 from harness.definitions import clouds
 
 DB = {
@@ -249,3 +250,31 @@ def test_a_relation_follows_its_users_access_and_its_models_moves(coven, control
     says(front, "web/0", "alone")
     coven.run("destroy-controller", "other", "--no-prompt", "--destroy-all-models")
     coven.controllers.remove(other)
+
+
+def test_consumers_find_a_controller_that_is_restored_at_a_new_address(coven, charm, tmp_path):
+    east, west = coven.bootstrap("east"), coven.bootstrap("west")
+    data, front = east.add_model("data"), west.add_model("front")
+    # Without units, there is no agent to point at the new address.
+    for model, name, made in zip((data, front), ("db", "web"), charms(charm), strict=True):
+        bundle = {"applications": {name: {"charm": str(made.path), "num_units": 0}}}
+        (tmp_path / "bundle.yaml").write_text(yaml.safe_dump(bundle))
+        model.run("deploy", tmp_path / "bundle.yaml")
+    coven.run("switch", "east")
+    coven.run("offer", "data.db:db", "pg")
+    front.run("integrate", "web", "east:data.pg")
+    assert "already consumed as pg" in front.run("consume", "east:data.pg").stderr
+    eventually(lambda: connections(data), "the offer to hear of its consumer")
+
+    (tmp_path / "passphrase").write_text("correct horse\n")
+    secret = ("--passphrase-file", tmp_path / "passphrase")
+    coven.run("create-backup", "--filename", tmp_path / "backup", *secret)
+    east.kill()
+    listen = ("--listen", f"{loopback_address()}:0")
+    coven.run("restore-backup", tmp_path / "backup", "--here", *listen, *secret)
+    coven.run("activate-controller", "--no-prompt")
+
+    assert "Updated the addresses" in front.run("consume", "east:data.pg").stderr
+    assert len(connections(data)) == 1
+    front.run("remove-relation", "web", "pg")
+    eventually(lambda: connections(data) == [], "the offer to hear from its consumer again")

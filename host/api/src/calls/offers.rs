@@ -5,7 +5,7 @@ pub use coven_model::offers::{
 };
 use coven_model::{
     AppName, UserName,
-    offers::{Access, Exchange, OfferDetails, OfferUrl, Publication, Ticket},
+    offers::{Access, Consumption, Exchange, OfferDetails, OfferUrl, Publication, Ticket},
     state::Relation,
 };
 use serde::{Deserialize, Serialize};
@@ -24,7 +24,7 @@ super::calls! { ModelCall:
     "add-offer" AddOffer => OfferUrl;
     "suspend-relations" SuspendRelations => ();
     "resume-relations" ResumeRelations => ();
-    "consume" Consume => AppName;
+    "consume" Consume => (AppName, Consumption);
     "integrate-offer" IntegrateOffer => Relation;
     "remove-saas" RemoveSaas => ();
 }

@@ -14,7 +14,7 @@ use coven_model::{
     access::ModelAccess,
     bundle::{Bundle, Faults},
     commands::Command,
-    offers::{Access, Exchange, OfferDetails, OfferUrl, Ticket, tidy},
+    offers::{Access, Consumption, Exchange, OfferDetails, OfferUrl, Ticket, tidy},
     state::Relation,
 };
 
@@ -133,7 +133,7 @@ async fn reach(request: &ModelCaller, ticket: &Ticket) -> Result<(), Refusal> {
     })
 }
 
-async fn consume(request: ModelCaller, call: Consume) -> Result<AppName, Refusal> {
+async fn consume(request: ModelCaller, call: Consume) -> Result<(AppName, Consumption), Refusal> {
     reach(&request, &call.ticket).await?;
     request.change(|model, context| call.apply(model, context)).await
 }

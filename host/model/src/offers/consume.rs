@@ -47,14 +47,30 @@ pub struct Consume {
     pub name: Option<AppName>,
 }
 
-impl Command for Consume {
-    type Reply = AppName;
+/// What [`Consume`] did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Consumption {
+    Added,
+    /// The model had the offer already, and now knows where its controller has gone.
+    Updated,
+    Unchanged,
+}
 
-    fn apply(self, model: &mut Model, context: Context<'_>) -> Result<AppName, Refusal> {
+impl Command for Consume {
+    type Reply = (AppName, Consumption);
+
+    fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Self::Reply, Refusal> {
         model.require_alive()?;
         let name = self.name.map_or_else(|| self.ticket.url.offer.as_str().parse(), Ok)?;
         if model.stands_for(&name, &self.ticket) {
-            return Ok(name);
+            // The old token stays, since the offer knows the relations by it.
+            let home = self.ticket.home.vetted()?;
+            let Some(consumed) = model.consumed_mut(&name).filter(|it| it.home != home) else {
+                return Ok((name, Consumption::Unchanged));
+            };
+            consumed.home = home;
+            return Ok((name, Consumption::Updated));
         }
         let Ticket { url, home, model: offering, endpoints, token } = self.ticket;
         if offering == model.info.uuid {
@@ -74,7 +90,7 @@ impl Command for Consume {
         let source = Source::Offer(Box::new(consumed));
         let remote = Remote { life: Life::Alive, created, model: offering, endpoints, source };
         model.remotes.insert(name.clone(), remote);
-        Ok(name)
+        Ok((name, Consumption::Added))
     }
 }
 
@@ -95,7 +111,7 @@ impl Command for IntegrateOffer {
 
     fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Relation, Refusal> {
         let name = model.remotes.keys().find(|name| model.stands_for(name, &self.ticket)).cloned();
-        let app = Consume { ticket: self.ticket, name }.apply(model, context)?;
+        let (app, _) = Consume { ticket: self.ticket, name }.apply(model, context)?;
         let ends = [self.local, EndpointRef { app, endpoint: self.endpoint }];
         Integrate { ends, via: self.via }.apply(model, context)
     }

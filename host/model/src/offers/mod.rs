@@ -20,7 +20,7 @@ mod record;
 pub(crate) mod tests;
 mod url;
 
-pub use consume::{Consume, IntegrateOffer, RemoveSaas, Ticket};
+pub use consume::{Consume, Consumption, IntegrateOffer, RemoveSaas, Ticket};
 pub use describe::{Connection, LinkState, OfferDetails};
 pub use end::End;
 pub use exchange::{Exchange, Publication, Report, Standing, Wish};

@@ -71,7 +71,13 @@ impl OfferTrouble {
 
     pub(super) fn next(&self, names: &str) -> String {
         match self {
-            Self::Unreachable { .. } => format!(
+            Self::Unreachable { removing: false } => format!(
+                "check that the offer's controller is running, and that this controller can reach \
+                 it. If it has a new address, run `coven consume URL NAME` again, as `coven \
+                 status` lists them. If it is gone for good, run `coven remove-saas --force \
+                 {names}`."
+            ),
+            Self::Unreachable { removing: true } => format!(
                 "check that the offer's controller is running, and that this controller can reach \
                  it. If it is gone for good, run `coven remove-saas --force {names}`."
             ),

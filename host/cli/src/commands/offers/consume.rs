@@ -1,6 +1,9 @@
 use clap::Args;
 use coven_api::calls;
-use coven_model::{AppName, offers::OfferUrl};
+use coven_model::{
+    AppName,
+    offers::{Consumption, OfferUrl},
+};
 
 use crate::{arguments::Force, error::Result, offers, session::ModelFlag, ui};
 
@@ -21,8 +24,14 @@ impl Consume {
         let model = self.model.open().await?;
         let ticket = offers::ticket(&model.controller, &self.url, false).await?;
         let url = ticket.url.clone();
-        let name = model.call(&calls::Consume { ticket, name: self.alias }).await?;
-        ui::note(format!("Added {url} as {name}"));
+        let (name, done) = model.call(&calls::Consume { ticket, name: self.alias }).await?;
+        ui::note(match done {
+            Consumption::Added => format!("Added {url} as {name}"),
+            Consumption::Updated => {
+                format!("Updated the addresses of {url}, and kept {name} with its relations")
+            }
+            Consumption::Unchanged => format!("{url} is already consumed as {name}"),
+        });
         Ok(())
     }
 }
