@@ -265,6 +265,8 @@ def test_consumers_find_a_controller_that_is_restored_at_a_new_address(coven, ch
     front.run("integrate", "web", "east:data.pg")
     assert "already consumed as pg" in front.run("consume", "east:data.pg").stderr
     eventually(lambda: connections(data), "the offer to hear of its consumer")
+    near = east.add_model("near")
+    near.run("consume", "data.pg")
 
     (tmp_path / "passphrase").write_text("correct horse\n")
     secret = ("--passphrase-file", tmp_path / "passphrase")
@@ -278,3 +280,9 @@ def test_consumers_find_a_controller_that_is_restored_at_a_new_address(coven, ch
     assert len(connections(data)) == 1
     front.run("remove-relation", "web", "pg")
     eventually(lambda: connections(data) == [], "the offer to hear from its consumer again")
+
+    near.wait()
+    coven.run("migrate", near.full_name, "west", "--cloud", "first")
+    east.models.remove(near)
+    # This ends only once the offer has been told, from the other controller.
+    coven.run("destroy-model", "west:near", "--no-prompt")

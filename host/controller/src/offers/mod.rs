@@ -40,12 +40,14 @@ pub async fn run(controller: Arc<Controller>, live: Arc<LiveModel>) {
             live.spawn(Follower { controller, live: model, name, key, line: None }.run());
         }
         followed = present;
-        if !model.unentitled(&registry).is_empty() {
+        if !model.unentitled(&registry).is_empty() || !model.outdated_homes(&registry).is_empty() {
             let users = users.clone();
-            let suspend = move |model: &mut Model| {
-                model.suspend_unentitled(&users.borrow(), Timestamp::now())
+            let catch_up = move |model: &mut Model| {
+                let registry = users.borrow().clone();
+                model.suspend_unentitled(&registry, Timestamp::now());
+                model.update_homes(&registry);
             };
-            if live.state.record(suspend).await.is_err() {
+            if live.state.record(catch_up).await.is_err() {
                 sleep(FIRST_RETRY).await;
                 continue;
             }

@@ -8,6 +8,7 @@ use crate::{
     AppName, EndpointName, Model, ModelUuid, Refusal, Secret, Timestamp,
     charm::{Role, Scope},
     commands::{Command, Context, EndpointRef, Integrate},
+    registry::Registry,
     state::{Life, Relation, Workload, WorkloadState},
 };
 
@@ -174,6 +175,24 @@ impl Model {
             consumed.home = home;
         }
         Ok(())
+    }
+
+    /// The offers consumed within this controller whose records lack one of its addresses, each
+    /// with what to record. They need those once this model migrates.
+    pub fn outdated_homes(&self, registry: &Registry) -> Vec<(AppName, Home)> {
+        let local = self.saas().filter(|(_, _, it)| it.home.uuid == registry.info.uuid);
+        let outdated = local.filter_map(|(name, _, it)| {
+            Some((name.clone(), it.home.updated(registry.home().vetted().ok()?)?))
+        });
+        outdated.collect()
+    }
+
+    pub fn update_homes(&mut self, registry: &Registry) {
+        for (name, home) in self.outdated_homes(registry) {
+            if let Some(consumed) = self.consumed_mut(&name) {
+                consumed.home = home;
+            }
+        }
     }
 
     /// For an offer that its controller no longer has, or that has been told of our leaving.

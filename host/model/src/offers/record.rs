@@ -132,6 +132,19 @@ impl Home {
         }
         Ok(self)
     }
+
+    /// None if it has every address of `current`. Its own are kept behind those, since a client may
+    /// have given one that the controller does not know of, as behind NAT.
+    pub(super) fn updated(&self, mut current: Self) -> Option<Self> {
+        if current.addresses.iter().all(|at| self.addresses.contains(at)) {
+            return None;
+        }
+        let mut others = self.addresses.clone();
+        others.retain(|at| !current.addresses.contains(at));
+        current.addresses.append(&mut others);
+        current.addresses.truncate(MAX_ADDRESSES);
+        Some(current)
+    }
 }
 
 /// What a relation with another model has besides its ordinary records.
