@@ -195,8 +195,13 @@ def test_two_controllers_lose_nothing_when_either_restarts(coven, charm, tmp_pat
     says(data, "db/0", "asked for maps")
     says(front, "web/0", "first")
 
+    idle = west.add_model("idle")
+    idle.run("consume", "east:data.pg")
     east.kill()
     assert "cannot reach" in front.fails("consume", "east:data.pg", "again").stderr
+    said = coven.fails("destroy-model", idle.full_name, "--no-prompt", "--timeout", "1s").stderr
+    assert "waiting for 1 consumed offer to be told" in said
+    idle.destroy("--force")
     front.run("remove-saas", "pg")
     says(front, "web/0", "alone")
     assert front.status()["application-endpoints"]["pg"]["life"] == "dying"

@@ -53,6 +53,8 @@ pub struct ModelSummary {
     pub machines: std::collections::BTreeMap<MachineId, u32>,
     pub applications: usize,
     pub units: usize,
+    /// How many offers it consumes that have to be told before it can go.
+    pub saas: usize,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

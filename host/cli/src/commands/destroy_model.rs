@@ -78,7 +78,7 @@ pub async fn wait_until_gone(
         let Some(first) = left.first() else { return Ok(()) };
         let name = format!("{}:{}", controller.name, first.name);
         let advice = format!(
-            "`coven status -m {name}` shows what is in the way, and --force goes past failed hooks and lost agents"
+            "`coven status -m {name}` shows what is in the way, and --force goes past failed hooks, lost agents and unreachable offers"
         );
         let waiting = what_is_left(&left);
         if timeout.is_some_and(|timeout| started.elapsed() >= timeout) {
@@ -101,7 +101,11 @@ fn what_is_left(models: &[ModelSummary]) -> String {
     let machines = models.iter().map(|model| model.machines.len()).sum();
     let parts = [(units, "unit"), (machines, "machine")];
     let parts = parts.iter().filter(|(left, _)| *left > 0).map(|&(left, noun)| count(left, noun));
+    let offers: usize = models.iter().map(|model| model.saas).sum();
     match text::list(parts) {
+        nothing if nothing.is_empty() && offers > 0 => {
+            format!("{} to be told of the removal", count(offers, "consumed offer"))
+        }
         nothing if nothing.is_empty() => "the cloud to be cleaned up".into(),
         some => format!("{some} to go"),
     }

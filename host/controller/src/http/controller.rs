@@ -80,5 +80,6 @@ fn summary(registry: &Registry, user: &UserName, model: &Model) -> Result<ModelS
         machines: model.machines.iter().map(|(id, machine)| (*id, cores(machine))).collect(),
         applications: model.applications.len(),
         units: model.units.len(),
+        saas: model.saas().filter(|(_, _, consumed)| !consumed.gone).count(),
     })
 }
