@@ -167,6 +167,23 @@ def test_two_controllers_lose_nothing_when_either_restarts(coven, charm, tmp_pat
     deploy(front, **bundle)
     assert "No changes" in deploy(front, **bundle).stderr
     assert yaml.safe_load(front.run("export-bundle").stdout)["saas"] == bundle["saas"]
+
+    def diff(model, **bundle):
+        (tmp_path / "bundle.yaml").write_text(yaml.safe_dump(bundle))
+        return yaml.safe_load(model.run("diff-bundle", tmp_path / "bundle.yaml").stdout)
+
+    assert diff(front, **bundle | {"saas": {"pg": {"url": "east:data.pg"}}}) == {}
+    others = {"pg": {"url": "west:data.pg"}, "logs": {"url": "ops.logs"}}
+    assert diff(front, **bundle | {"saas": others})["saas"] == {
+        "logs": {"missing": "model"},
+        "pg": {"url": {"bundle": "admin/data.pg", "model": "east:admin/data.pg"}},
+    }
+    assert diff(front, applications=bundle["applications"])["saas"] == {"pg": {"missing": "bundle"}}
+    plain = {"charm": str(db.path), "num_units": 1}
+    assert diff(data, applications={"db": plain | {"offers": offers}}) == {}
+    assert diff(data, applications={"db": plain}) == {
+        "applications": {"db": {"offers": {"pg": {"bundle": None, "model": offers["pg"]}}}}
+    }
     exported, overlay = yaml.safe_load_all(data.run("export-bundle").stdout)
     assert "relations" not in exported and overlay["applications"]["db"]["offers"] == offers
     says(data, "db/0", "asked for books")

@@ -17,3 +17,18 @@ pub async fn ticket(near: &Controller, url: &OfferUrl, preview: bool) -> Result<
     ticket.home.addresses.extend(home.account.endpoint.addresses);
     Ok(ticket)
 }
+
+/// A URL as a model of `near` writes it: with its owner, and with a controller only if that is
+/// another. It asks no controller, and leaves alone the URL of one that this client does not know.
+pub fn in_full(near: &Controller, url: &OfferUrl) -> OfferUrl {
+    let home = match &url.controller {
+        Some(name) => Controller::open(Some(name)).ok(),
+        None => Some(near.clone()),
+    };
+    let Some(home) = home else { return url.clone() };
+    OfferUrl {
+        controller: (home.account.uuid != near.account.uuid).then_some(home.name),
+        owner: url.owner.clone().or(Some(home.account.user)),
+        ..url.clone()
+    }
+}

@@ -15,6 +15,7 @@ use crate::{
     bundle::{self, Given, Loaded},
     charms,
     error::{Result, cannot},
+    offers,
     session::ModelFlag,
     ui,
 };
@@ -105,6 +106,9 @@ impl DiffBundle {
         let mut loaded = Loaded::read(given, &self.overlay)?;
         loaded.supply_charms(async |path| Ok(bundle::digest_of_charm(path)?)).await;
         loaded.supply_resources(async |path| Ok(bundle::digest_of(path)?)).await;
+        for url in loaded.bundle.saas.values_mut() {
+            url.value = offers::in_full(&model.controller, &url.value);
+        }
         let (bundle, faults) = (loaded.bundle, loaded.faults);
         if !faults.is_empty() {
             return Err(bundle::refuse(faults));

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Application, Bundle, CharmRef, Faults, MachineMap, Sources, Supply,
+    Application, Bundle, CharmRef, Faults, MachineMap, Offer, Sources, Supply,
     charms::means,
     export::{held, supply},
     layout::{Layout, Site},
@@ -16,7 +16,7 @@ use crate::{
     config::Value,
     constraints::Constraints,
     resource::Wanted,
-    state::{self, Entity},
+    state::{self, Entity, Life},
     trust,
 };
 
@@ -39,6 +39,8 @@ pub struct Diff {
     machines: BTreeMap<MachineId, Differences>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     relations: BTreeMap<Additions, BTreeSet<[String; 2]>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    saas: BTreeMap<AppName, Differences>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -74,6 +76,8 @@ struct Differences {
     values: Pairs<Value>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     exposed_endpoints: Pairs<Sources>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    offers: Pairs<Offer>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     options: Pairs<Value>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -121,7 +125,8 @@ impl DiffBundle {
         if !faults.is_empty() {
             return Ok(Err(faults));
         }
-        let mut diff = Diff { machines: self.machines(&layout, model)?, ..Diff::default() };
+        let machines = self.machines(&layout, model)?;
+        let mut diff = Diff { machines, saas: self.saas(model), ..Diff::default() };
         let mut present: BTreeMap<_, _> = model.live_applications().collect();
         for (name, app) in &bundle.applications {
             let differences = match present.remove(name) {
@@ -151,6 +156,28 @@ impl DiffBundle {
             }
         }
         Ok(Ok(diff))
+    }
+
+    /// The client has written the bundle's URLs as the model does.
+    fn saas(&self, model: &Model) -> BTreeMap<AppName, Differences> {
+        let mut diff = BTreeMap::new();
+        for name in self.bundle.saas.keys() {
+            diff.insert(name.clone(), Differences::missing(Side::Model));
+        }
+        let live = model.saas().filter(|(_, remote, it)| remote.life == Life::Alive && !it.gone);
+        for (name, _, consumed) in live {
+            let mut differences = Differences::default();
+            match self.bundle.saas.get(name) {
+                Some(url) => {
+                    let present = consumed.url_at(model.info.controller);
+                    differences.compare("url", text(&url.value), text(present));
+                }
+                None => differences.missing = Some(Side::Bundle),
+            }
+            diff.insert(name.clone(), differences);
+        }
+        diff.retain(|_, differences| *differences != Differences::default());
+        diff
     }
 
     fn machines(
@@ -270,6 +297,13 @@ impl DiffBundle {
             app.storage.iter().map(|(kind, given)| (kind.to_string(), given.value.to_string()));
         let set = present.storage.iter().map(|(kind, set)| (kind.to_string(), set.to_string()));
         diff.storage = pairs(given.collect(), set.collect());
+        let listed = app.offers.iter().map(|(key, offer)| {
+            let endpoints: BTreeSet<_> = offer.value.endpoints.iter().cloned().collect();
+            let acl = offer.value.acl.clone();
+            (key.to_string(), Offer { endpoints: endpoints.into_iter().collect(), acl })
+        });
+        let made = model.listed_offers(name).into_iter().map(|(key, it)| (key.to_string(), it));
+        diff.offers = pairs(listed.collect(), made.collect());
         if self.annotations {
             let present = model.annotations_of(Entity::Application(name.clone()));
             diff.annotations = pairs(app.annotations.clone(), present);
