@@ -228,6 +228,7 @@ def test_the_audit_log_has_names_and_no_values(maas, lab, coven, users, charm):
     model = lab.add_model("shop")
     bob = users.add("bob")
     coven.run("grant", "bob", "write", "shop")
+    assert 'did you mean "admin/shop"?' in bob.fails("status", "-m", "shop").stderr
     bob.run("switch", "admin/shop")
     options = {"name": {"type": "string"}, "port": {"type": "int"}}
     bob.run("deploy", charm(options=options), "-n", 0, "--config", "name=hunter2")

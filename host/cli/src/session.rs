@@ -127,10 +127,14 @@ impl Controller {
                 return Err(moved.into());
             }
             let typed = wanted.to_string();
-            return Err(Refusal::not_found(format!("model \"{}:{typed}\"", self.name))
-                .hint("`coven models` lists the models")
-                .suggest(&typed, models.iter().map(|model| &model.name))
-                .into());
+            let bare = typed.rsplit('/').next().unwrap_or_default();
+            let close = text::closest(bare, models.iter().map(|it| &it.name));
+            let hint = match models.iter().find(|it| Some(&it.name) == close) {
+                Some(it) => format!("did you mean {:?}?", QualifiedName::from(it).as_seen_by(user)),
+                None => "`coven models` lists the models".to_owned(),
+            };
+            let missing = Refusal::not_found(format!("model \"{}:{typed}\"", self.name));
+            return Err(missing.hint(hint).into());
         };
         Ok(Model { controller: self.clone(), summary: models.swap_remove(found) })
     }
