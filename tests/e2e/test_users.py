@@ -135,6 +135,12 @@ def test_revoking_ends_what_is_open(coven, controller, users):
     # On a machine so slow that the poll ran out first, it must have had nothing to give.
     assert status == 403 or page["lines"] == []
     assert model.status()["machines"] == {}
+    for command, lacking in (
+        ("revoke bob write shop", 'write access to model "admin/shop"'),
+        ("revoke bob superuser", "superuser access to the controller"),
+        ("revoke-cloud bob add-model dev", 'add-model access to cloud "dev"'),
+    ):
+        assert f"has no grant of {lacking}" in coven.fails(*command.split()).stderr
 
     coven.run("grant", "bob", "write", "shop")
     model.run("add-machine")

@@ -18,12 +18,22 @@ pub struct AccessChange<L> {
 }
 
 impl<L: Level> AccessChange<L> {
-    /// What the user holds afterwards. A grant never lowers it, and a revocation never raises it.
-    fn applied_to(&self, held: Option<L>) -> Option<L> {
-        match self.revoke {
-            true => held.min(self.access.below()),
-            false => held.max(Some(self.access)),
+    /// What the user holds afterwards. A grant never lowers it, and a revocation must.
+    fn applied_to(&self, held: Option<L>, of: &str) -> Result<Option<L>, Refusal> {
+        let (user, level) = (&self.user, self.access);
+        if !self.revoke {
+            return Ok(held.max(Some(level)));
         }
+        if held >= Some(level) {
+            return Ok(level.below());
+        }
+        let message = format!("user \"{user}\" has no grant of {level} access to {of}");
+        Err(Refusal::conflict(message).hint(match held {
+            Some(held) => format!("they were granted {held}"),
+            None => format!(
+                "`coven show-user {user}` and `coven models --user {user}` show their access"
+            ),
+        }))
     }
 }
 
@@ -122,7 +132,7 @@ impl Registry {
         change: &AccessChange<ControllerAccess>,
     ) -> Result<(), Refusal> {
         let user = self.user_mut(&change.user)?;
-        user.access = change.applied_to(user.access);
+        user.access = change.applied_to(user.access, "the controller")?;
         self.require_a_superuser()
     }
 
@@ -133,15 +143,17 @@ impl Registry {
     ) -> Result<(), Refusal> {
         let (user, mut claim) = (&change.user, self.claim(model)?.clone());
         self.require_user(user)?;
-        match (claim.owner == *user, change.applied_to(claim.grants.get(user).copied())) {
+        let of = format!("model \"{}/{}\"", claim.owner, claim.name);
+        match (claim.owner == *user, change.applied_to(claim.grants.get(user).copied(), &of)) {
             (true, _) if change.revoke => {
                 let message = format!("user \"{user}\" owns model \"{}\"", claim.name);
                 return Err(Refusal::conflict(message)
                     .hint("an owner is always an admin; `coven disable-user` locks a user out"));
             }
             (true, _) => None,
-            (false, Some(level)) => claim.grants.insert(user.clone(), level),
-            (false, None) => claim.grants.remove(user),
+            (false, Ok(Some(level))) => claim.grants.insert(user.clone(), level),
+            (false, Ok(None)) => claim.grants.remove(user),
+            (false, Err(refusal)) => return Err(refusal),
         };
         self.models.insert(model, claim);
         Ok(())
@@ -155,7 +167,8 @@ impl Registry {
         self.cloud(cloud)?;
         self.require_user(&change.user)?;
         let key = (cloud.clone(), change.user.clone());
-        match change.applied_to(self.cloud_grants.get(&key).copied()) {
+        let held = self.cloud_grants.get(&key).copied();
+        match change.applied_to(held, &format!("cloud \"{cloud}\""))? {
             Some(level) => self.cloud_grants.insert(key, level),
             None => drop(self.cloud_grants.remove(&key)),
         }

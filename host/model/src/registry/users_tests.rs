@@ -70,16 +70,16 @@ fn a_grant_only_raises_and_a_revocation_leaves_the_level_below() {
     register(&mut registry, &bob);
     let model: ModelUuid = read(json!(UUID));
     registry.models.insert(model, read(json!({"name": "m", "owner": "admin", "cloud": "c"})));
-    for (access, revoke, left) in [
-        (Admin, true, None),
-        (Admin, false, Some(Admin)),
-        (Read, false, Some(Admin)),
-        (Write, true, Some(Read)),
-        (Admin, true, Some(Read)),
-        (Read, true, None),
+    for (access, revoke, is_taken, left) in [
+        (Admin, true, false, None),
+        (Admin, false, true, Some(Admin)),
+        (Read, false, true, Some(Admin)),
+        (Write, true, true, Some(Read)),
+        (Admin, true, false, Some(Read)),
+        (Read, true, true, None),
     ] {
         let change = AccessChange { user: bob.clone(), access, revoke };
-        registry.change_model_access(model, &change).unwrap();
+        assert_eq!(registry.change_model_access(model, &change).is_ok(), is_taken, "{change:?}");
         assert_eq!(registry.model_access(&bob, model), left, "{change:?}");
     }
     // A route that needs a level of a model, but has none in its path.
