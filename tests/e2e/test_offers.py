@@ -270,6 +270,7 @@ def test_a_relation_follows_its_users_access_and_its_models_moves(coven, control
 
     coven.run("disable-user", "bob", "-c", "other")
     says(front, "web/0", "alone")
+    assert "coven enable-user bob" in data.fails("resume-relation", 0).stderr
     coven.run("destroy-controller", "other", "--no-prompt", "--destroy-all-models")
     coven.controllers.remove(other)
 

@@ -102,9 +102,14 @@ impl ResumeRelations {
             let (offer, user) = model.consumer_of(id)?;
             if !registry.may_consume(model, offer, user) {
                 let url = model.offer_url(offer);
+                let cure = match registry.users.get(user) {
+                    Some(it) if it.disabled => format!("enable-user {user}"),
+                    Some(it) if it.access.is_none() => format!("grant {user} login"),
+                    _ => format!("grant {user} consume {url}"),
+                };
                 return Err(Refusal::conflict(barred(user))
                     .at(format!("cannot resume relation {id}"))
-                    .hint(format!("run `coven grant {user} consume {url}` first")));
+                    .hint(format!("run `coven {cure}` first")));
             }
             model.set_hold(id, None, now);
             // What the consumer said meanwhile was not applied, so it must say it again.
