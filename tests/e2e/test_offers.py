@@ -257,6 +257,7 @@ def test_a_relation_follows_its_users_access_and_its_models_moves(coven, control
 
     other = coven.bootstrap("other")
     coven.run("add-user", "bob", "-c", "other")
+    assert "is not being migrated" in coven.fails("migrate", data.full_name, "--abort").stderr
     for model, word, url in (
         (data, "second", "other:admin/data.pg"),
         (front, "third", "admin/data.pg"),

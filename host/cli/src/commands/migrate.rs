@@ -224,7 +224,7 @@ async fn abort(controller: &Controller, wanted: &ModelId) -> Result {
     let user = &controller.account.user;
     let found = open.find(|(uuid, owner, name)| wanted.names(*uuid, owner, name, user));
     let (model, _, name) = found.ok_or_else(|| {
-        Refusal::not_found(format!("a migration of model \"{}:{wanted}\"", controller.name))
+        Refusal::conflict(format!("model \"{}:{wanted}\" is not being migrated", controller.name))
             .hint("`coven status` shows one that is under way")
     })?;
     controller.call(&AbortMigration { model }).await?;
