@@ -258,6 +258,9 @@ def test_a_relation_follows_its_users_access_and_its_models_moves(coven, control
     other = coven.bootstrap("other")
     coven.run("add-user", "bob", "-c", "other")
     assert "is not being migrated" in coven.fails("migrate", data.full_name, "--abort").stderr
+    data.wait()
+    coven.run("migrate", data.full_name, "other", "--cloud", "first", "--dry-run")
+    assert "expect-model dry-run" in " ".join(coven.run("audit-log", "-c", "other").stdout.split())
     for model, word, url in (
         (data, "second", "other:admin/data.pg"),
         (front, "third", "admin/data.pg"),
@@ -268,6 +271,14 @@ def test_a_relation_follows_its_users_access_and_its_models_moves(coven, control
         change_password(data, word)
         says(front, "web/0", word)
         assert front.status()["application-endpoints"]["pg"]["url"] == url
+
+    audited = coven.run("audit-log", "-c", controller.name, "-m", "admin/data").stdout
+    rows = " ".join(audited.split())
+    assert "change-offer-access done level=consume revoke=true url=" in rows
+    assert "bob admin/data take-offer done url=" in rows
+    assert "resume-relations done relations=0" in rows
+    assert "admin/data migrate dry-run" in rows
+    assert f"migrate started model={data.uuid} target=other" in rows
 
     coven.run("disable-user", "bob", "-c", "other")
     says(front, "web/0", "alone")

@@ -5,18 +5,30 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{ModelName, RefusalKind, Timestamp, UserName, text};
+use crate::{
+    ModelName, ModelUuid, RefusalKind, Timestamp, UserName, offers::OfferUrl, registry::Registry,
+    text,
+};
 
 /// The fields of a request that hold names. What is not listed here is left out.
-const NAMES: &str = "access action application applications arch cloud credential disabled ends force \
-    machine machines name offer owner region reset revoke secret tasks trust trusted unit \
-    units uri user";
+const NAMES: &str = "access action addresses all-machines application applications arch cloud count \
+    credential disabled distrust dry-run endpoint endpoints ends force host ids level local machine \
+    machines model name names offer owner preview program region relations reset revision revoke \
+    secret source tasks trust trusted unit units uri url user version what";
 
 /// The fields that map names to values, of which only the names are kept.
-const MAPS: &str = "applications config credentials parameters resources set";
+const MAPS: &str = "agents applications config credentials parameters resources set storage";
 
 /// The fields that hold more fields.
-const NESTS: &str = "bundle change of";
+const NESTS: &str = "bundle change mapping of";
+
+/// Names that lie beside what must be left out, such as a ticket's token.
+const PATHS: [(&str, &str); 4] = [
+    ("charm", "/charm/store/name"),
+    ("plugin", "/plugin/blob"),
+    ("target", "/target/name"),
+    ("url", "/ticket/url"),
+];
 
 const MAX_NAMES: usize = 20;
 const MAX_NAME: usize = 120;
@@ -36,10 +48,43 @@ pub struct Entry {
     pub refused: Option<RefusalKind>,
 }
 
+impl Entry {
+    /// One word for what came of the request.
+    pub fn outcome(&self) -> &'static str {
+        let has = |field: &str| self.about.contains_key(field);
+        match self.refused {
+            Some(RefusalKind::Forbidden | RefusalKind::Unauthenticated) => "denied",
+            Some(_) => "failed",
+            None if has("dry-run") || has("preview") => "dry-run",
+            // A migration goes on after its requests, and may yet fail.
+            None if matches!(self.call.as_str(), "migrate" | "expect-model") => "started",
+            None => "done",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelLabel {
     pub owner: UserName,
     pub name: ModelName,
+}
+
+impl ModelLabel {
+    /// The model in a request's path, or else the one that it names by UUID or by an offer's URL.
+    pub fn of(
+        registry: &Registry,
+        user: &UserName,
+        in_path: Option<ModelUuid>,
+        about: &About,
+    ) -> Option<Self> {
+        let named = |field: &str| about.get(field).and_then(|names| names.first());
+        if let Some(uuid) = in_path.or_else(|| named("model")?.parse::<ModelUuid>().ok()) {
+            let claim = registry.models.get(&uuid)?;
+            return Some(Self { owner: claim.owner.clone(), name: claim.name.clone() });
+        }
+        let url = named("url")?.parse::<OfferUrl>().ok()?;
+        Some(Self { owner: url.owner.unwrap_or_else(|| user.clone()), name: url.model })
+    }
 }
 
 /// The names in a request, by their field.
@@ -48,6 +93,11 @@ pub type About = BTreeMap<String, Vec<String>>;
 pub fn about(call: &str, request: &Value) -> About {
     let mut about = About::new();
     gather(call, request, &mut about);
+    for (field, path) in PATHS {
+        if let Some(name) = request.pointer(path).and_then(Value::as_str) {
+            about.insert(field.to_owned(), vec![text::shorten(name, MAX_NAME).into_owned()]);
+        }
+    }
     about
 }
 
@@ -62,6 +112,9 @@ fn gather(call: &str, request: &Value, about: &mut About) {
                 continue;
             }
             Value::Object(map) if is_in(MAPS) => map.keys().take(MAX_NAMES).cloned().collect(),
+            Value::Array(all) if field == "keys" => {
+                all.iter().take(MAX_NAMES).filter_map(key_name).collect()
+            }
             Value::Array(all) if is_in(NAMES) => {
                 all.iter().take(MAX_NAMES).filter_map(name).collect()
             }
@@ -73,6 +126,12 @@ fn gather(call: &str, request: &Value, about: &mut About) {
             about.insert(field.clone(), shortened.collect());
         }
     }
+}
+
+/// An SSH key's comment or fingerprint. A private key that was given by mistake has several lines.
+fn key_name(key: &Value) -> Option<String> {
+    let line = key.as_str().map(str::trim).filter(|text| !text.contains('\n'))?;
+    line.split_whitespace().next_back().map(str::to_owned)
 }
 
 fn name(value: &Value) -> Option<String> {
@@ -115,6 +174,21 @@ mod tests {
                 "deploy-bundle",
                 json!({"bundle": {"applications": {"db": {"options": {"name": "S"}}}}}),
                 json!({"applications": ["db"]}),
+            ),
+            (
+                "migrate",
+                json!({"model": "u", "target": {"name": "c"}, "ticket": "S", "dry-run": true}),
+                json!({"model": ["u"], "target": ["c"], "dry-run": ["true"]}),
+            ),
+            (
+                "consume",
+                json!({"ticket": {"url": "admin/m.db", "token": "S"}, "name": null}),
+                json!({"url": ["admin/m.db"]}),
+            ),
+            (
+                "add-ssh-keys",
+                json!({"keys": ["ssh-ed25519 AAAA bob@desk\n", "-----BEGIN\nS"]}),
+                json!({"keys": ["bob@desk"]}),
             ),
             (
                 "add-cloud",

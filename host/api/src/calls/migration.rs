@@ -33,11 +33,14 @@ pub const MAX_MODEL: usize = 1 << 30;
 
 /// For the target. The reply is the ticket.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct ExpectModel {
     pub model: ModelUuid,
     pub source: ControllerName,
     pub mapping: Mapping,
+    /// For the target's audit log. It is the source that stops short.
+    #[serde(default)]
+    pub dry_run: bool,
 }
 
 /// For the source. It answers once the migration has begun.

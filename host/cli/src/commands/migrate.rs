@@ -116,7 +116,8 @@ impl Route {
         let mut addresses = target.call(&ShowController {}).await?.addresses;
         addresses.retain(|address| !target.account.endpoint.addresses.contains(address));
         addresses.extend_from_slice(&target.account.endpoint.addresses);
-        let expect = ExpectModel { model, source: source.name.clone(), mapping: mapping.clone() };
+        let expect =
+            ExpectModel { model, source: source.name.clone(), mapping: mapping.clone(), dry_run };
         let ticket = target.call(&expect).await?;
         let target = Whereabouts {
             name: target.name.clone(),

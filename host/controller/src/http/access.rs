@@ -117,8 +117,7 @@ impl Caller {
     /// Begins an entry in the audit log, which the request's outcome ends.
     pub fn audit(&self, about: About) -> impl FnOnce(Option<RefusalKind>) + Send + use<> {
         let (controller, registry) = (self.controller.clone(), self.controller.registry.read());
-        let claim = self.pass.model.and_then(|model| registry.models.get(&model));
-        let model = claim.map(|it| ModelLabel { owner: it.owner.clone(), name: it.name.clone() });
+        let model = ModelLabel::of(&registry, &self.user, self.pass.model, &about);
         let (user, call) = (self.user.clone(), self.pass.rule.name.to_string());
         move |refused| {
             controller.audit.add(&Entry {

@@ -32,7 +32,7 @@ pub fn routes(routes: Routes) -> Routes {
 
 /// Not made once only, since a receipt would keep the ticket. One that is never used does no harm.
 async fn expect(caller: Caller, call: ExpectModel) -> Result<Secret, Refusal> {
-    let (ExpectModel { model, source, mapping }, ticket) = (call, random::token()?);
+    let (ExpectModel { model, source, mapping, .. }, ticket) = (call, random::token()?);
     let expected = caller.controller.registry.change(move |registry| {
         registry.expect_model(&ticket, model, source, mapping);
         Ok(ticket)

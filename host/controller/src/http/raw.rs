@@ -8,7 +8,7 @@ use axum::{
     http::StatusCode,
     response::Response,
 };
-use coven_model::{RefusalKind, access::Need, audit::About};
+use coven_model::{Digest, RefusalKind, access::Need, audit::About};
 use futures_util::{StreamExt, future::BoxFuture, stream};
 
 use super::{
@@ -35,6 +35,7 @@ pub async fn serve(
         }
         _ => Some(Caller::from_request_parts(&mut parts, &controller).await?),
     };
+    let blob = parts.uri.path().rsplit('/').next().and_then(|it| it.parse::<Digest>().ok());
     let response = handler(Request::from_parts(parts, body), controller);
     let Some(caller) = caller else { return Ok(response.await) };
     let response = tokio::select! {
@@ -43,7 +44,8 @@ pub async fn serve(
         response = response => response,
     };
     if !caller.pass.rule.only_reads {
-        caller.audit(About::new())(match response.status() {
+        let about = About::from_iter(blob.map(|it| ("blob".to_owned(), vec![it.to_string()])));
+        caller.audit(about)(match response.status() {
             StatusCode::FORBIDDEN => Some(RefusalKind::Forbidden),
             status if status.is_client_error() => Some(RefusalKind::Invalid),
             status if status.is_server_error() => Some(RefusalKind::Unavailable),

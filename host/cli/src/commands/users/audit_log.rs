@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use clap::Args;
 use coven_api::calls::ReadAuditLog;
-use coven_model::{ModelName, Refusal, RefusalKind, Timestamp, UserName, audit::Entry};
+use coven_model::{ModelName, Refusal, Timestamp, UserName, audit::Entry};
 
 use crate::{
     arguments,
@@ -63,21 +63,17 @@ impl AuditLog {
                 return String::new();
             }
             let mut table = Table::new(&["Time", "User", "Model", "Call", "Outcome", "About"]);
-            for Entry { at, user, call, model, about, refused } in &entries {
+            for entry in &entries {
+                let Entry { at, user, call, model, about, .. } = entry;
                 let model = model.as_ref().map(|model| format!("{}/{}", model.owner, model.name));
                 let about =
                     about.iter().map(|(field, names)| format!("{field}={}", names.join(",")));
-                let outcome = match refused {
-                    None => "done",
-                    Some(RefusalKind::Forbidden | RefusalKind::Unauthenticated) => "denied",
-                    Some(_) => "failed",
-                };
                 table.row([
                     self.clock.date_and_time(*at).into(),
                     user.into(),
                     model.as_deref().unwrap_or("-").into(),
                     call.into(),
-                    outcome.into(),
+                    entry.outcome().into(),
                     about.collect::<Vec<_>>().join(" ").into(),
                 ]);
             }
