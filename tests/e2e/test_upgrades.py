@@ -28,6 +28,7 @@ def test_a_controller_takes_only_a_program_that_comes_up(coven, controller, tmp_
     (foreign := tmp_path / "foreign").write_bytes(header)
     for binary, words in (
         (foreign, "is built for riscv64"),
+        (BIN / "coven-agent", "is a coven-agent"),
         (flawed("coven", tmp_path / "a", "read-records", "echo no >&2; exit 1"), "records: no"),
         (flawed("coven", tmp_path / "b", "read-records", "echo 0.0.1"), "would be a downgrade"),
         (flawed("coven", tmp_path / "c", "try-serving", "kill -KILL $$"), "did not come up"),

@@ -121,6 +121,10 @@ impl UpgradeController {
         binaries::architecture(&binary)?;
         let (agents, version) = self.common.agents(&controller, &mut progress).await?;
         let program = upload(&controller, &binary, Some(old.digest), &mut progress).await?;
+        if agents.values().any(|agent| *agent == program) {
+            let message = format!("{} is a coven-agent", binary.display());
+            return Err(Error::usage(message, "give it with --agent, and a coven with --binary"));
+        }
 
         progress.step("Checking the new controller");
         let Common { force, dry_run, .. } = self.common;
