@@ -9,7 +9,7 @@ use std::{net::SocketAddr, sync::Arc};
 
 use coven_model::{
     Refusal, Secret,
-    agent::{Answer, MachineView, Request, Surroundings},
+    agent::{Answer, MachineView, Request, RosterChange, Surroundings},
     log, reach,
     state::Facts,
 };
@@ -59,6 +59,7 @@ pub enum ToAgent {
     View {
         serial: u64,
         view: Arc<MachineView>,
+        rosters: Vec<RosterChange>,
         surroundings: Surroundings,
     },
     /// Comes after a view that shows the request's effect. A refusal of kind `Unavailable` is

@@ -9,6 +9,9 @@ use tokio_util::codec::{Decoder, Encoder, FramedRead, FramedWrite, LengthDelimit
 
 use crate::agent::MAX_FRAME;
 
+/// A controller has two for each agent. They grow to fit the frames.
+const FIRST_BUFFER: usize = 1 << 10;
+
 pub type Sink<Io, T> = FramedWrite<WriteHalf<Io>, Codec<T>>;
 pub type Stream<Io, T> = FramedRead<ReadHalf<Io>, Codec<T>>;
 
@@ -20,7 +23,8 @@ where
     In: DeserializeOwned,
 {
     let (read, write) = tokio::io::split(io);
-    (FramedWrite::new(write, Codec::default()), FramedRead::new(read, Codec::default()))
+    let sink = FramedWrite::with_capacity(write, Codec::default(), FIRST_BUFFER);
+    (sink, FramedRead::with_capacity(read, Codec::default(), FIRST_BUFFER))
 }
 
 pub struct Codec<T> {

@@ -18,9 +18,8 @@ use futures_util::{FutureExt, SinkExt, StreamExt, future::BoxFuture, stream::Fut
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tokio::time::{Instant, sleep_until, timeout};
-use tokio_util::sync::CancellationToken;
 
-use crate::{controller::Controller, elections, errands::Round, live_model::LiveModel};
+use crate::{controller::Controller, errands::Round, links::Tether, live_model::LiveModel};
 
 type Io = TokioIo<Upgraded>;
 
@@ -38,6 +37,7 @@ struct Link {
     controller: Arc<Controller>,
     live: Arc<LiveModel>,
     machine: MachineId,
+    tether: Arc<Tether>,
     sink: frames::Sink<Io, ToAgent>,
     stream: frames::Stream<Io, FromAgent>,
     /// What was sent last, and how many views have been.
@@ -73,12 +73,13 @@ pub async fn run(
         return live.log.note(Level::Warning, MODULE, format!("refused an agent: {refusal}"));
     }
     let errands = live.errands.attach(machine);
-    let replaced = arrive(&live, machine, &via);
+    let tether = arrive(&live, machine, &via);
     let pending = FuturesOrdered::new();
     let mut link = Link {
         controller,
         live,
         machine,
+        tether: tether.clone(),
         sink,
         stream,
         shown: None,
@@ -87,31 +88,21 @@ pub async fn run(
         errands,
         pending,
     };
-    if let Some(Err(reason)) = replaced.run_until_cancelled(link.converse()).await {
-        link.leave(&replaced, &reason);
+    if let Some(Err(reason)) = tether.replaced.run_until_cancelled(link.converse()).await {
+        link.live.links.leave(machine, &tether, || link.note_loss(&reason));
     }
 }
 
-/// Makes this the machine's connection, and gives what a later one will end it with.
-fn arrive(live: &LiveModel, machine: MachineId, via: &str) -> CancellationToken {
-    let replaced = CancellationToken::new();
-    let mut links = live.links.lock();
-    if let Some(earlier) = links.insert(machine, replaced.clone()) {
-        earlier.cancel();
-    }
+fn arrive(live: &LiveModel, machine: MachineId, via: &str) -> Arc<Tether> {
     let via = text::shorten(&text::printable(via), 300).into();
     let contact = Contact { connected: true, since: Timestamp::now(), via, idle_with: None };
-    live.observed.send_modify(|observed| drop(observed.agents.insert(machine, contact)));
-    replaced
+    live.links.arrive(machine, || {
+        live.observed.send_modify(|observed| drop(observed.agents.insert(machine, contact)));
+    })
 }
 
 impl Link {
-    fn leave(&self, replaced: &CancellationToken, reason: &str) {
-        let mut links = self.live.links.lock();
-        if replaced.is_cancelled() {
-            return;
-        }
-        links.remove(&self.machine);
+    fn note_loss(&self, reason: &str) {
         self.live.errands.detach(self.machine, &self.errands);
         let model = self.live.state.read();
         let life = model.machines.get(&self.machine).map(|machine| machine.life);
@@ -135,9 +126,10 @@ impl Link {
 
     /// Ends only with the reason why.
     async fn converse(&mut self) -> Result<std::convert::Infallible, String> {
-        self.live.state.record(elections::hold(&self.live)).await.map_err(|e| e.to_string())?;
-        let (mut model, mut registry) = (self.live.state.watch(), self.controller.registry.watch());
-        model.mark_changed();
+        // Elections are decided inside the writer, on who is connected at that moment. So an agent
+        // that has passed through it either keeps its leadership, or is shown that it has lost it.
+        self.live.state.record(|_| {}).await.map_err(|e| e.to_string())?;
+        let tether = self.tether.clone();
         if self.controller.registry.read().probes.contains(&self.live.uuid) {
             self.echo().await?;
         }
@@ -147,7 +139,6 @@ impl Link {
             tokio::select! {
                 biased;
                 Some((id, result)) = self.pending.next() => {
-                    model.mark_unchanged();
                     // An agent that has retired has no view left, but still needs its answer.
                     let shown = self.show().await;
                     self.send(ToAgent::Reply { id, result }).await?;
@@ -157,15 +148,13 @@ impl Link {
                     let frame = frame.and_then(Result::ok).ok_or("the connection closed")?;
                     self.receive(frame).await?;
                     heard = Instant::now();
-                    if self.pending.is_empty() && model.has_changed().unwrap_or(false) {
-                        model.mark_unchanged();
+                    if self.pending.is_empty() {
                         self.show().await?;
                     }
                 }
                 () = sleep_until(deadline) => return Err("it fell silent".into()),
                 Some(frame) = self.errands.next() => self.send(frame).await?,
-                Ok(()) = model.changed(), if self.pending.is_empty() => self.show().await?,
-                Ok(()) = registry.changed() => self.show().await?,
+                () = tether.news(), if self.pending.is_empty() => self.show().await?,
             }
         }
     }
@@ -177,17 +166,25 @@ impl Link {
 
     /// Sends the machine's view, if it is not the one that the agent has.
     async fn show(&mut self) -> Result<(), String> {
-        let model = self.live.state.read();
-        let view = agent::view(&model, self.machine).ok_or("its machine was removed")?;
-        let addresses = self.controller.registry.read().addresses_for(&model.info.cloud);
-        let latest = (Arc::new(view), Surroundings { addresses });
+        if !self.tether.take_news() {
+            return Ok(());
+        }
+        let latest = self.latest().ok_or("its machine was removed")?;
         if self.shown.as_ref() == Some(&latest) {
             return Ok(());
         }
         self.serial += 1;
         self.set_idle(None);
+        let rosters = latest.0.roster_changes(self.shown.as_ref().map(|(last, _)| &**last));
         let (view, surroundings) = self.shown.insert(latest).clone();
-        self.send(ToAgent::View { serial: self.serial, view, surroundings }).await
+        self.send(ToAgent::View { serial: self.serial, view, rosters, surroundings }).await
+    }
+
+    /// It lets go of the model at once, so a slow agent keeps no old state alive.
+    fn latest(&self) -> Option<(Arc<MachineView>, Surroundings)> {
+        let model = self.live.state.read();
+        let addresses = self.controller.registry.read().addresses_for(&model.info.cloud);
+        Some((Arc::new(agent::view(&model, self.machine)?), Surroundings { addresses }))
     }
 
     /// Notes the echo that has come back, if one has, and asks for the next.

@@ -1,6 +1,6 @@
 //! Reaching a model's cloud, through its plugin and with its credential.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Deref, sync::Arc};
 
 use coven_model::{
     CloudName, Digest, Refusal,
@@ -43,6 +43,17 @@ pub struct Access {
     pub connection: Connection,
 }
 
+/// The manifest of a plugin that may not be fit to run.
+pub struct ManifestOf(Plugin);
+
+impl Deref for ManifestOf {
+    type Target = Manifest;
+
+    fn deref(&self) -> &Manifest {
+        self.0.manifest()
+    }
+}
+
 impl Controller {
     /// The clouds that the plugins define in full, and so need no adding.
     pub fn known_clouds(&self) -> BTreeMap<CloudName, Cloud> {
@@ -71,9 +82,8 @@ impl Controller {
     }
 
     /// A model can be changed even while its plugin is stopped.
-    pub fn manifest_for(&self, cloud: &CloudName) -> Result<Arc<Manifest>, Refusal> {
-        let plugin = self.plugins.installed(&self.registry.read().cloud(cloud)?.kind)?;
-        Ok(Arc::new(plugin.manifest().clone()))
+    pub fn manifest_for(&self, cloud: &CloudName) -> Result<ManifestOf, Refusal> {
+        self.plugins.installed(&self.registry.read().cloud(cloud)?.kind).map(ManifestOf)
     }
 
     pub fn access(&self, live: &LiveModel) -> Result<Access, Refusal> {

@@ -79,7 +79,7 @@ impl Controller {
         let advertised = advertised.filter_map(|address| address.parse().ok());
         let own_api: Vec<_> = advertised.chain([listen]).collect();
         let downloads = Downloads::new(own_api.clone());
-        let registry = Owner::spawn(store.clone(), Key::Registry, registry);
+        let registry = Owner::spawn(store.clone(), Key::Registry, registry, Box::new(|_, _| {}));
         let (blobs, cache) = (dir.open_blobs()?, dir.compile_cache());
         let plugins = Plugins::new(cache, own_api, builtins, blobs.clone(), registry.watch())?;
         let controller = Arc::new(Self {
@@ -114,6 +114,7 @@ impl Controller {
             return live;
         }
         live.spawn(elections::run(live.clone()));
+        live.spawn(crate::links::follow_addresses(self.clone(), live.clone()));
         live.spawn(crate::offers::run(self.clone(), live.clone()));
         if self.registry.read().probes.contains(&live.uuid) {
             live.spawn(crate::probe::run(self.clone(), live.clone()));

@@ -3,14 +3,19 @@
 use std::sync::Arc;
 
 use coven_model::{Model, Timestamp, leadership};
+use tokio::time::Instant;
 
-use crate::{live_model::LiveModel, sleep_until};
+use crate::{live_model::LiveModel, pace, sleep_until};
 
 pub async fn run(live: Arc<LiveModel>) {
     let (mut state, mut observed) = (live.state.watch(), live.observed.subscribe());
     loop {
-        let model = state.borrow_and_update().clone();
-        let due = leadership::plan(&model, &observed.borrow_and_update(), Timestamp::now());
+        let began = Instant::now();
+        let (model, seen) =
+            (state.borrow_and_update().clone(), observed.borrow_and_update().clone());
+        let due = leadership::plan(&model, &seen, Timestamp::now());
+        drop((model, seen));
+        let next_round = pace::next_round(began, 1);
         if !due.winners.is_empty() && live.state.record(hold(&live)).await.is_err() {
             continue;
         }
@@ -19,13 +24,12 @@ pub async fn run(live: Arc<LiveModel>) {
             Ok(()) = observed.changed() => {}
             () = sleep_until(due.wake_at) => {}
         }
+        tokio::time::sleep_until(next_round).await;
     }
 }
 
-/// The elections are decided inside the writer, on who is connected at that moment. An agent that
-/// has just come back passes through the writer before it is shown anything, so it either keeps
-/// its leadership or learns that it has lost it.
-pub fn hold(live: &LiveModel) -> impl FnOnce(&mut Model) + use<> {
+/// The elections are decided inside the writer, on who is connected at that moment.
+fn hold(live: &LiveModel) -> impl FnOnce(&mut Model) + use<> {
     let observed = live.observed.subscribe();
     move |model| leadership::elect(model, &observed.borrow(), Timestamp::now())
 }

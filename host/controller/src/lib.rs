@@ -14,11 +14,13 @@ mod elections;
 mod errands;
 mod housekeeping;
 mod http;
+mod links;
 mod live_model;
 mod migration;
 mod model_log;
 mod offers;
 mod owner;
+mod pace;
 mod passwords;
 mod plugins;
 mod probe;
@@ -37,6 +39,7 @@ use coven_model::{Refusal, Timestamp};
 pub use data_dir::{compile_cache, listen_address, running_pid};
 pub use plugins::Builtins;
 pub use programs::own_version;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 pub use setup::{FirstPlugin, Initialised, Setup, initialise};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -47,6 +50,7 @@ use crate::{controller::Controller, data_dir::DataDir};
 /// Stopping needs no care: whatever was acknowledged is durable already.
 pub async fn serve(dir: &Path, builtins: Builtins) -> Result<(), Refusal> {
     programs::Programs::of(dir).hand_over().await;
+    allow_many_connections();
     let listen = |kind| signal(kind).map_err(|e| Refusal::unavailable(format!("no signals: {e}")));
     let mut terminate = listen(SignalKind::terminate())?;
     let mut interrupt = listen(SignalKind::interrupt())?;
@@ -73,6 +77,14 @@ pub async fn try_serving(dir: &Path, builtins: Builtins) -> Result<(), Refusal> 
     let (address, store) = (dir.listen_address()?, dir.open_store()?);
     let _listener = http::bind(address)?;
     http::prepare(Controller::open(dir, store, address, builtins).await?).map(drop)
+}
+
+/// Each agent holds one, and a login shell's soft limit is often 1,024 open files.
+fn allow_many_connections() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
 }
 
 /// Sleeps until a time, or for ever.

@@ -1,15 +1,17 @@
 //! A model while the controller runs it.
 
-use std::{collections::BTreeMap, path::PathBuf, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
-use coven_model::{MachineId, Model, ModelUuid, Refusal, Timestamp, firewall, observed::Observed};
+use coven_model::{
+    Model, ModelUuid, Refusal, Timestamp, agent::Audience, firewall, observed::Observed,
+};
 use coven_store::{Owner as Key, Store};
 use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{errands::Errands, model_log::ModelLog, owner::Owner};
+use crate::{errands::Errands, links::Links, model_log::ModelLog, owner::Owner};
 
 pub struct LiveModel {
     pub uuid: ModelUuid,
@@ -17,8 +19,7 @@ pub struct LiveModel {
     pub observed: watch::Sender<Observed>,
     /// What the cloud's firewall was told, since the controller started.
     pub applied_groups: Mutex<firewall::Groups>,
-    /// For each machine, what ends its agent's present connection.
-    pub links: Mutex<BTreeMap<MachineId, CancellationToken>>,
+    pub links: Links,
     pub errands: Errands,
     /// Held while the agents try connections for a consumer.
     pub inquiry: Arc<tokio::sync::Mutex<()>>,
@@ -30,14 +31,17 @@ pub struct LiveModel {
 impl LiveModel {
     pub fn new(store: Store, model: Model, logs: PathBuf) -> Self {
         let uuid = model.info.uuid;
-        let state = Owner::spawn(store, Key::Model(uuid), model);
+        let links = Links::default();
+        let agents = links.clone();
+        let wake = move |before: &Model, after: &Model| agents.wake(&Audience::of(before, after));
+        let state = Owner::spawn(store, Key::Model(uuid), model, Box::new(wake));
         Self {
             uuid,
             log: Arc::new(ModelLog::open(logs, state.watch())),
             state,
             observed: watch::Sender::new(Observed::new(Timestamp::now())),
             applied_groups: Mutex::default(),
-            links: Mutex::default(),
+            links,
             errands: Errands::default(),
             inquiry: Arc::default(),
             ended: CancellationToken::new(),

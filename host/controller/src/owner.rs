@@ -1,6 +1,7 @@
 //! The one writer of a model's or the registry's state: decide, commit, and only then show.
 
 use std::{
+    collections::BTreeMap,
     sync::{Arc, OnceLock},
     time::Duration,
 };
@@ -22,6 +23,12 @@ type Finish = Box<dyn FnOnce(Result<(), Refusal>) + Send>;
 
 /// Makes a change to a draft, and says whether to keep it.
 type Job<S> = Box<dyn FnOnce(&mut S) -> (bool, Finish) + Send>;
+
+/// Is told each committed state, after the one before it, and ahead of those who asked for it.
+pub type Herald<S> = Box<dyn Fn(&S, &S) + Send + Sync>;
+
+/// Of each record, only the last value in a batch is written.
+type Changes = BTreeMap<String, Option<Vec<u8>>>;
 
 pub struct Owner<S> {
     /// Unbounded, since each caller waits for its answers.
@@ -46,10 +53,10 @@ pub async fn load<S: Records>(store: &Store, key: Key) -> Result<S, Refusal> {
 
 impl<S: Records + Send + Sync + 'static> Owner<S> {
     /// `state` is what the store holds under `key`.
-    pub fn spawn(store: Store, key: Key, state: S) -> Self {
+    pub fn spawn(store: Store, key: Key, state: S, herald: Herald<S>) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
         let (publish, committed) = watch::channel(Arc::new(state));
-        tokio::spawn(Writer { store, key, publish, in_doubt: false }.run(queue));
+        tokio::spawn(Writer { store, key, publish, herald, in_doubt: false }.run(queue));
         Self { jobs, committed, closed: Arc::default() }
     }
 
@@ -120,6 +127,7 @@ struct Writer<S> {
     store: Store,
     key: Key,
     publish: watch::Sender<Arc<S>>,
+    herald: Herald<S>,
     /// Whether a commit has failed, so that only the store knows what it holds.
     in_doubt: bool,
 }
@@ -130,7 +138,7 @@ impl<S: Records> Writer<S> {
         while queue.recv_many(&mut jobs, BATCH).await > 0 {
             let recovered = self.recover().await;
             let mut state = S::clone(&self.publish.borrow());
-            let mut changes = Vec::new();
+            let mut changes = Changes::new();
             let finishes: Vec<Finish> =
                 jobs.drain(..).map(|job| decide(job, &mut state, &mut changes)).collect();
             let outcome = match recovered {
@@ -148,27 +156,33 @@ impl<S: Records> Writer<S> {
 
     async fn recover(&mut self) -> Result<(), Refusal> {
         if self.in_doubt {
-            self.publish.send_replace(Arc::new(load(&self.store, self.key).await?));
+            self.show(load(&self.store, self.key).await?);
             self.in_doubt = false;
         }
         Ok(())
     }
 
-    async fn commit(&mut self, state: S, changes: Vec<Change>) -> Result<(), Refusal> {
+    async fn commit(&mut self, state: S, changes: Changes) -> Result<(), Refusal> {
         if !changes.is_empty() {
+            let changes = changes.into_iter().map(|(key, value)| Change { key, value }).collect();
             self.store.commit(self.key, changes).await.inspect_err(|_| self.in_doubt = true)?;
-            self.publish.send_replace(Arc::new(state));
+            self.show(state);
         }
         Ok(())
     }
+
+    fn show(&self, state: S) {
+        let state = Arc::new(state);
+        (self.herald)(&self.publish.send_replace(state.clone()), &state);
+    }
 }
 
-fn decide<S: Records>(job: Job<S>, state: &mut S, changes: &mut Vec<Change>) -> Finish {
+fn decide<S: Records>(job: Job<S>, state: &mut S, changes: &mut Changes) -> Finish {
     let mut draft = state.clone();
     let (keep, finish) = job(&mut draft);
     if keep {
         match draft.take_changes(Some(state)) {
-            Ok(made) => changes.extend(made),
+            Ok(made) => changes.extend(made.into_iter().map(|it| (it.key, it.value))),
             Err(error) => return Box::new(move |_| finish(Err(unreadable(error)))),
         }
         *state = draft;

@@ -8,6 +8,7 @@ use std::{
     sync::Arc,
 };
 
+use imbl::ordmap::DiffItem;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Orders an owner's states. A restore starts a new epoch.
@@ -180,6 +181,26 @@ impl<K: Ord + Clone, V: Clone> Table<K, V> {
         let value = self.rows.remove(key)?;
         self.touched.insert(key.clone());
         Some(value)
+    }
+}
+
+impl<K: Ord, V: PartialEq> Table<K, V> {
+    /// Each row that differs, as it was and as it is. Rows that the two share cost nothing.
+    pub fn changes_from<'a>(
+        &'a self,
+        before: &'a Self,
+    ) -> impl Iterator<Item = (&'a K, Option<&'a V>, Option<&'a V>)> {
+        before.rows.diff(&self.rows).map(|item| match item {
+            DiffItem::Add(key, new) => (key, None, Some(&**new)),
+            DiffItem::Update { old: (key, old), new: (_, new) } => {
+                (key, Some(&**old), Some(&**new))
+            }
+            DiffItem::Remove(key, old) => (key, Some(&**old), None),
+        })
+    }
+
+    pub fn keys_changed_from<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a K> {
+        self.changes_from(before).map(|(key, ..)| key)
     }
 }
 

@@ -52,8 +52,7 @@ impl Model {
     }
 
     pub(crate) fn leave_scope(&mut self, id: RelationId, unit: &UnitName) {
-        if let Some(member) = self.members.get_mut(&(id, unit.clone())) {
-            member.in_scope = false;
+        if self.members.edit(&(id, unit.clone()), |member| member.in_scope = false).is_some() {
             self.release_relation(id, false);
         }
     }

@@ -15,7 +15,7 @@ use redb::{
 use crate::{Error, Owner, seal::Key, writer::Edit};
 
 /// Owners keep their state in memory, so the cache only has to serve commits.
-const CACHE_BYTES: usize = 4 << 20;
+const CACHE_BYTES: usize = 32 << 20;
 
 /// Names both a table and its one record, which tells a wrong key from a damaged value.
 const KEY_CHECK: &str = "key check";

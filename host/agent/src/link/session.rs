@@ -9,7 +9,7 @@ use coven_api::{
 };
 use coven_model::{
     Refusal,
-    agent::{Answer, Request},
+    agent::{Answer, MachineView, Request},
     state::Facts,
 };
 use futures_util::{SinkExt, StreamExt};
@@ -88,12 +88,15 @@ impl Session<'_> {
     }
 
     async fn read(&self, mut stream: LinkStream) -> Result<Infallible> {
+        let mut last: Option<Arc<MachineView>> = None;
         loop {
             let patience = self.lease() / 2;
             let frame = timeout(patience, stream.next()).await.ok();
             let frame = frame.with_context(|| format!("it said nothing for {patience:?}"))?;
             match frame.context("it hung up")?? {
-                ToAgent::View { serial, view, surroundings } => {
+                ToAgent::View { serial, mut view, rosters, surroundings } => {
+                    Arc::make_mut(&mut view).restore_rosters(last.as_deref(), rosters);
+                    last = Some(view.clone());
                     let lease = Some(view.model.lease.unsigned_abs());
                     if std::mem::replace(&mut self.state.lock().lease, lease) != lease {
                         self.ping.notify_one();

@@ -9,10 +9,7 @@ mod hosts;
 mod jobs;
 mod schedule;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use coven_model::{
     MachineId, Model, Refusal, SignedDuration, Timestamp, firewall,
@@ -21,19 +18,24 @@ use coven_model::{
     observed::{Observed, Task, Trouble},
     provider::{CloudError, ErrorKind, MODEL_GROUP},
     provision::{self, Plan},
+    records::Table,
     state::Life,
 };
+use tokio::time::Instant;
 
 use self::{
     jobs::{Removal, Worker},
     schedule::{Job, Outcome, Schedule},
 };
-use crate::{clouds::Access, controller::Controller, live_model::LiveModel, sleep_until};
+use crate::{clouds::Access, controller::Controller, live_model::LiveModel, pace, sleep_until};
 
 const MODULE: &str = "coven.provisioner";
 
 /// The longest gap between listings while some machine is on its way.
 const WATCH_AT_LEAST: SignedDuration = SignedDuration::from_secs(15);
+
+/// For each machine of a model, the least gap between its listings.
+const LIST_GAP: SignedDuration = SignedDuration::from_micros(300);
 
 /// How many boot logs are read at once.
 const BOOT_LOGS: usize = 2;
@@ -60,12 +62,13 @@ pub async fn run(controller: Arc<Controller>, live: Arc<LiveModel>) {
 
 /// Starts a loop for each new host.
 async fn follow_hosts(controller: Arc<Controller>, live: Arc<LiveModel>) {
-    let (mut state, mut known) = (live.state.watch(), BTreeSet::new());
+    let (mut state, mut known) = (live.state.watch(), Table::default());
     loop {
-        let model = state.borrow_and_update().clone();
-        for &host in model.hosts.keys().filter(|host| known.insert(**host)) {
+        let hosts = state.borrow_and_update().hosts.clone();
+        for &host in hosts.keys_changed_from(&known).filter(|host| !known.contains(host)) {
             live.spawn(provision(controller.clone(), live.clone(), Some(host)));
         }
+        known = hosts;
         if state.changed().await.is_err() {
             return;
         }
@@ -87,18 +90,28 @@ async fn provision(controller: Arc<Controller>, live: Arc<LiveModel>, host: Opti
         last_stop: Timestamp::now(),
     };
     loop {
+        let began = Instant::now();
         let model = state.borrow_and_update().clone();
         if let Some(host) = host.filter(|host| !model.hosts.contains(host)) {
             return provisioner.live.note(|seen| drop(seen.hosts.remove(&host)));
         }
         let seen = observed.borrow_and_update().clone();
         let wake_at = provisioner.act(&model, &seen).await;
+        let next_round = pace::next_round(began, host.map_or(1, |_| model.hosts.len()));
+        drop((model, seen));
         tokio::select! {
             (job, outcome) = provisioner.schedule.next_ended() => provisioner.ended(job, outcome),
             Ok(()) = state.changed() => {}
             Ok(()) = observed.changed() => {}
             Ok(()) = registry.changed() => {}
             () = sleep_until(wake_at) => {}
+        }
+        // Meanwhile, each job that ends makes way for one that the last round left waiting.
+        while Instant::now() < next_round {
+            tokio::select! {
+                (job, outcome) = provisioner.schedule.next_ended() => provisioner.ended(job, outcome),
+                () = tokio::time::sleep_until(next_round) => {}
+            }
         }
     }
 }
@@ -203,6 +216,7 @@ impl Provisioner {
             self.watching.clone_from(&plan.watching);
             self.schedule.hurry(&Job::List);
         }
+        self.schedule.list_gap = LIST_GAP.mul_f64(model.machines.len() as f64);
         self.schedule.offer(Job::List, worker.clone().list());
         self.offer_removal(worker, observed, plan);
     }

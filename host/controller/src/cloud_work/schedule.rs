@@ -1,8 +1,9 @@
 //! Which jobs are running, and when each may run again.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     fmt,
+    mem::discriminant,
     panic::AssertUnwindSafe,
 };
 
@@ -11,11 +12,14 @@ use coven_model::{
     observed::Task,
     provider::{CloudError, ErrorKind},
 };
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::BoxFuture};
 use tokio::task::JoinSet;
 
 /// The first pause of a job that is waiting for the cloud, and the least gap between listings.
 const FIRST_PAUSE: SignedDuration = SignedDuration::from_millis(400);
+
+/// How many starts may wait their turn between two rounds.
+const MAX_WAITING: usize = 2048;
 
 /// At most one job of each name runs at a time.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,6 +88,10 @@ struct Pause {
 pub struct Schedule {
     tasks: JoinSet<(Job, Result<Outcome, CloudError>)>,
     running: BTreeSet<Job>,
+    /// The starts of this round that only the limit on parallel calls holds back.
+    waiting: VecDeque<(Job, BoxFuture<'static, Result<Outcome, CloudError>>)>,
+    /// No listing follows another sooner than this, however it is hurried.
+    pub list_gap: SignedDuration,
     pauses: BTreeMap<Job, Pause>,
     /// The length of each job's last pause, which the next one grows from.
     pace: BTreeMap<Job, SignedDuration>,
@@ -97,6 +105,7 @@ pub struct Schedule {
 impl Schedule {
     pub fn begin_round(&mut self) {
         self.wanted.clear();
+        self.waiting.clear();
         self.wake_at = None;
     }
 
@@ -125,19 +134,27 @@ impl Schedule {
         let now = Timestamp::now();
         for (job, work) in jobs {
             self.wanted.insert(job.clone());
-            let until = self.pauses.get(&job).and_then(|p| p.from.checked_add(p.length).ok());
-            let alike =
-                |other: &&Job| std::mem::discriminant(*other) == std::mem::discriminant(&job);
-            if let Some(until) = until.filter(|until| now < *until) {
+            let least = if job == Job::List { self.list_gap } else { SignedDuration::ZERO };
+            let end = |pause: &Pause| pause.from.checked_add(pause.length.max(least)).ok();
+            let alike = |other: &&Job| discriminant(*other) == discriminant(&job);
+            if let Some(until) = self.pauses.get(&job).and_then(end).filter(|until| now < *until) {
                 self.wake_at = self.wake_at.into_iter().chain([until]).min();
-            } else if !self.is_running(&job) && self.running.iter().filter(alike).count() < limit {
-                self.pauses.remove(&job);
-                self.running.insert(job.clone());
-                let broke = |_| Err(CloudError::new(ErrorKind::Faulty, "the controller panicked"));
-                let work = AssertUnwindSafe(work).catch_unwind();
-                self.tasks.spawn(async move { (job, work.await.unwrap_or_else(broke)) });
+            } else if self.is_running(&job) {
+                continue;
+            } else if self.running.iter().filter(alike).count() < limit {
+                self.launch(job, work);
+            } else if matches!(job, Job::Start(_)) && self.waiting.len() < MAX_WAITING {
+                self.waiting.push_back((job, work.boxed()));
             }
         }
+    }
+
+    fn launch(&mut self, job: Job, work: impl Work) {
+        self.pauses.remove(&job);
+        self.running.insert(job.clone());
+        let broke = |_| Err(CloudError::new(ErrorKind::Faulty, "the controller panicked"));
+        let work = AssertUnwindSafe(work).catch_unwind();
+        self.tasks.spawn(async move { (job, work.await.unwrap_or_else(broke)) });
     }
 
     pub async fn next_ended(&mut self) -> (Job, Result<Outcome, CloudError>) {
@@ -145,6 +162,11 @@ impl Schedule {
             return std::future::pending().await;
         };
         self.running.remove(&job);
+        if matches!((&job, &outcome), (Job::Start(_), Ok(_)))
+            && let Some((next, work)) = self.waiting.pop_front()
+        {
+            self.launch(next, work);
+        }
         (job, outcome)
     }
 

@@ -185,11 +185,12 @@ impl Model {
         {
             let group = (relation.scope == Scope::Container).then(|| self.group_of(name).clone());
             let addresses = self.addresses_in(id, name).map(|it| it.seeds()).unwrap_or_default();
-            let member = self.members.get_or_default((id, name.clone()));
-            if !std::mem::replace(&mut member.in_scope, true) {
-                member.group = group;
-                member.bag.edit(&addresses);
-            }
+            self.members.edit_or_add((id, name.clone()), |member| {
+                if !std::mem::replace(&mut member.in_scope, true) {
+                    member.group = group;
+                    member.bag.edit(&addresses);
+                }
+            });
             self.attach_subordinate(id, name, now)?;
         }
         Ok(())
@@ -212,10 +213,11 @@ impl Model {
             if is_own && self.version_floor() > 0 && !self.members.contains(&(*id, name.clone())) {
                 self.enter_scope(*id, name, now)?;
             }
-            if let Some(member) = self.members.get_mut(&(*id, name.clone())) {
+            let edited = self.members.edit(&(*id, name.clone()), |member| {
                 member.bag.edit(edits);
-                check_size(&member.bag.data, "the unit's relation data")?;
-            }
+                check_size(&member.bag.data, "the unit's relation data")
+            });
+            edited.transpose()?;
         }
         for (id, edits) in &writes.app_bags {
             self.led_by(name, writes.term).map_err(|e| e.at("cannot write relation settings"))?;

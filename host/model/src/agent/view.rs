@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
@@ -18,7 +19,7 @@ use crate::{
     records::Records,
     resource::{Edition, ResourceView},
     secrets::SecretsView,
-    state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Unit, Workload},
+    state::{Bag, Data, Life, Origin, Relation, RelationEnd, Resolution, Roster, Unit, Workload},
     storage::{Chore, StorageId, UnitStorage},
 };
 
@@ -134,8 +135,10 @@ pub struct RelationView {
     /// For the leader, and for every peer.
     pub own_app: Option<Data>,
     pub remote_app_bag: Bag,
-    /// The units in scope on the other side, never this one.
-    pub members: BTreeMap<UnitName, Bag>,
+    /// The units in scope on the other side, never this one. They are sent apart from the view,
+    /// as [`super::RosterChange`]s.
+    #[serde(skip)]
+    pub members: Roster,
 }
 
 /// The view of one machine, if it exists.
@@ -226,13 +229,14 @@ fn relation_view(
     let app_bag =
         |app: &AppName| model.app_bags.get(&(id, app.clone())).cloned().unwrap_or_default();
     let own = model.members.get(&(id, unit.clone()));
-    let others: Vec<_> = match relation.scope {
-        Scope::Global => model.members_of(id, remote_app).collect(),
+    let all = model.members.roster(id, remote_app);
+    let members = match relation.scope {
+        Scope::Global if relation.is_peer() => all.without(unit),
+        Scope::Global => all,
         Scope::Container => (model.counterparts(unit, relation))
-            .filter_map(|(name, _)| Some((name, model.members.get(&(id, name.clone()))?)))
+            .filter_map(|(name, _)| Some((name.clone(), Arc::clone(all.get(name)?))))
             .collect(),
     };
-    let others = others.into_iter().filter(|(name, member)| member.in_scope && *name != unit);
     RelationView {
         life: if model.is_held(id) { Life::Dying } else { relation.life },
         endpoint: end.endpoint.clone(),
@@ -244,6 +248,6 @@ fn relation_view(
         own: own.map(|member| member.bag.data.clone()).unwrap_or_default(),
         own_app: (leads || relation.is_peer()).then(|| app_bag(&unit.app).data),
         remote_app_bag: app_bag(remote_app),
-        members: others.map(|(name, member)| (name.clone(), member.bag.clone())).collect(),
+        members,
     }
 }

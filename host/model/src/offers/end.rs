@@ -80,12 +80,13 @@ impl Model {
         let (own, far) = (own.app.clone(), far.app.clone());
         let known = self.members_of(id, &far).map(|(unit, _)| unit.clone());
         for unit in known.filter(|it| !end.units.contains_key(&it.number)).collect::<Vec<_>>() {
-            self.members.get_or_default((id, unit)).in_scope = false;
+            self.members.edit(&(id, unit), |member| member.in_scope = false);
         }
         for (number, data) in end.units {
-            let member = self.members.get_or_default((id, UnitName { app: far.clone(), number }));
-            member.in_scope = true;
-            fill(&mut member.bag, data);
+            self.members.edit_or_add((id, UnitName { app: far.clone(), number }), |member| {
+                member.in_scope = true;
+                fill(&mut member.bag, data);
+            });
         }
         self.forget_departed(id, &far);
         fill(self.app_bags.get_or_default((id, far.clone())), end.app);

@@ -102,11 +102,12 @@ impl Model {
         let reply = change(self);
         for (id, unit, old) in before {
             let Some(new) = self.addresses_in(id, unit).filter(|new| *new != old) else { continue };
-            let Some(member) = self.members.get_mut(&(id, unit.clone())) else { continue };
-            // An address that the charm chose for itself stays.
             let (old, mut edits) = (old.seeds(), new.seeds());
-            edits.retain(|key, _| member.bag.data.get(key) == old.get(key));
-            member.bag.edit(&edits);
+            self.members.edit(&(id, unit.clone()), |member| {
+                // An address that the charm chose for itself stays.
+                edits.retain(|key, _| member.bag.data.get(key) == old.get(key));
+                member.bag.edit(&edits);
+            });
         }
         reply
     }

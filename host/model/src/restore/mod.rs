@@ -115,7 +115,9 @@ impl Model {
         self.ledger.skip(TASK_GAP);
 
         // A unit may have seen any version that follows, so it is shown every bag again.
-        each(&mut self.members, |member| member.bag.version = floor);
+        for key in self.members.clone().keys() {
+            self.members.edit(key, |member| member.bag.version = floor);
+        }
         for (id, relation) in self.relations.clone().iter() {
             for end in [&relation.provider, &relation.requirer] {
                 self.app_bags.get_or_default((*id, end.app.clone())).version = floor;

@@ -4,11 +4,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{World, agents::word_of};
 use crate::{
-    agent, provision,
+    Model, agent, provision,
+    records::Records,
     state::{Activity, Entity, Life},
 };
 
 impl World<'_> {
+    /// A commit wakes every agent whose view it changes, and each can rebuild its new view.
+    pub fn check_what_agents_are_sent(&self, after: &Model) {
+        if after.revision() == self.model.revision() {
+            return;
+        }
+        let audience = agent::Audience::of(&self.model, after);
+        for &id in self.model.machines.keys() {
+            let (old, new) = (agent::view(&self.model, id), agent::view(after, id));
+            if old == new {
+                continue;
+            }
+            assert!(audience.includes(id), "machine {id} is not woken for its new view");
+            let Some(new) = new else { continue };
+            let mut heard = new.clone();
+            heard.restore_rosters(old.as_ref(), new.roster_changes(old.as_ref()));
+            assert_eq!(heard, new);
+        }
+    }
+
     pub fn check_invariants(&self) {
         self.check_subordinates();
         let model = &self.model;

@@ -94,6 +94,7 @@ impl<'a> World<'a> {
                 None => self.disk.remove(&change.key),
             };
         }
+        self.check_what_agents_are_sent(&draft);
         self.model = draft;
         Ok(reply)
     }

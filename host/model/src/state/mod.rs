@@ -3,6 +3,7 @@
 mod application;
 mod history;
 mod machine;
+mod members;
 mod relation;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ pub use history::{Entity, Event, Side};
 pub use machine::{
     Abandoned, Attempt, Facts, Interface, Joined, Machine, Origin, Setback, SshHost,
 };
+pub use members::{Members, Roster};
 pub use relation::{Bag, Data, Edits, Member, Relation, RelationEnd};
 use serde::{Deserialize, Serialize};
 
@@ -101,7 +103,7 @@ records! {
         pub remnants: Table<crate::migration::Remnant, ()>,
         pub relations: Table<RelationId, Relation>,
         /// Units that have entered a relation. One that has left stays until the relation goes.
-        pub members: Table<(RelationId, UnitName), Member>,
+        pub members: Members,
         pub app_bags: Table<(RelationId, AppName), Bag>,
         pub offers: Table<crate::OfferName, offers::Offer>,
         pub passes: Table<crate::Digest, offers::Pass>,
@@ -154,7 +156,7 @@ impl Model {
             own_ports: Table::default(),
             remnants: Table::default(),
             relations: Table::default(),
-            members: Table::default(),
+            members: Members::default(),
             app_bags: Table::default(),
             offers: Table::default(),
             passes: Table::default(),

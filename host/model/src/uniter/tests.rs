@@ -23,6 +23,10 @@ fn unit(name: &str) -> UnitName {
     name.parse().unwrap()
 }
 
+fn roster(versions: &[(&str, u64)]) -> crate::state::Roster {
+    versions.iter().map(|(name, version)| (unit(name), bag(*version))).collect()
+}
+
 fn bag(version: u64) -> Bag {
     Bag { version, ..Bag::default() }
 }
@@ -82,7 +86,7 @@ impl Rig {
             own: [].into(),
             own_app: None,
             remote_app_bag: bag(0),
-            members: [(unit(member), bag(1))].into(),
+            members: roster(&[(member, 1)]),
         };
         self.view.relations.insert(id, relation);
     }
@@ -200,10 +204,10 @@ fn each_difference_fires_its_hook() {
         (|r| drop(r.view.leader_settings.insert("k".into(), "v".into())), ""),
         (|r| drop(r.relation(DB).own.insert("k".into(), "v".into())), ""),
         (|r| r.relation(PEERS).remote_app_bag = bag(1), "peers-changed"),
-        (|r| r.relation(DB).members = [(unit("b/0"), bag(2))].into(), "db-changed b/0"),
+        (|r| r.relation(DB).members = roster(&[("b/0", 2)]), "db-changed b/0"),
         (
             |r| {
-                r.relation(DB).members = [(unit("b/10"), bag(1)), (unit("b/2"), bag(1))].into();
+                r.relation(DB).members = roster(&[("b/10", 1), ("b/2", 1)]);
                 r.relation(DB).remote_app_bag = bag(1);
                 r.configure(1);
             },
@@ -246,7 +250,7 @@ fn a_change_during_its_hook_fires_again() {
 #[test]
 fn a_hook_sees_its_joiner_and_not_its_leaver() {
     let mut rig = Rig::settled();
-    rig.relation(DB).members = [(unit("b/1"), bag(1))].into();
+    rig.relation(DB).members = roster(&[("b/1", 1)]);
     for expected in [vec![], vec![unit("b/1")]] {
         rig.begin();
         let members = rig.seen.known_relations().remove(&DB).unwrap().members;

@@ -130,6 +130,6 @@ pub fn say(world: &mut World, word: &str) {
 /// What the far application and its units say.
 pub fn heard(world: &World) -> Vec<String> {
     let view = seen(world);
-    let bags = [&view.remote_app_bag].into_iter().chain(view.members.values());
+    let bags = [&view.remote_app_bag].into_iter().chain(view.members.values().map(|bag| &**bag));
     bags.filter_map(|bag| bag.data.get("word").cloned()).collect()
 }

@@ -46,8 +46,8 @@ impl World {
     }
 
     fn overwrite(&mut self, unit: &str, key: &str, value: &str) {
-        let member = self.model.members.get_mut(&(ID, unit.parse().unwrap())).unwrap();
-        member.bag.edit(&[(key.into(), value.into())].into());
+        let (unit, edits) = ((ID, unit.parse().unwrap()), [(key.into(), value.into())].into());
+        self.model.members.edit(&unit, |member| member.bag.edit(&edits)).unwrap();
     }
 
     fn plan_toward_db(&self) -> Plan {
