@@ -11,6 +11,7 @@ from clouds.booter import Booter
 from clouds.sshd import Host, redirect_ssh
 from harness import PATIENCE, REPOSITORY, Controller, eventually
 from harness.variants import Key
+from rigs.ha.cluster import SECRETS, Cluster, Servers
 from rigs.lxd.rig import LxdRig
 
 
@@ -32,13 +33,15 @@ class Site:
         self.coven.run("add-cloud", name, "-f", file, *flags)
 
     def await_instance(self, process):
-        """The first instance, once it runs."""
+        """The next instance, once it runs."""
 
         def running():
             if process.poll() is not None:
                 pytest.fail(f"the bootstrap ended early: {process.communicate()}")
             models = [each["config"]["user.coven-model"] for each in self.rig.records().values()]
-            return [it for it in self.rig.instances(models[0]) if it.bootable] if models else []
+            booted = [host.address for host in self.hosts]
+            bootable = [it for model in models for it in self.rig.instances(model) if it.bootable]
+            return [it for it in bootable if it.addresses[0] not in booted]
 
         return eventually(running, "the controller's instance")[0]
 
@@ -120,6 +123,28 @@ def test_a_controller_on_a_machine_outlives_the_socket_and_a_reboot(site, rigs, 
     second_uuid = second.uuid
     coven.run("destroy-controller", "prod", "--destroy-all-models", "--no-prompt")
     assert maas.leftovers(second_uuid) == []
+    site.assert_nothing_is_left()
+
+
+def test_nodes_are_added_on_machines_of_the_controllers_cloud(site, coven, tmp_path):
+    controller, first = site.bootstrap()
+    cluster = Cluster(controller)
+    with Servers(tmp_path) as servers:
+        with coven.start("enable-ha", *servers.flags(), "-n", 3, env=SECRETS) as process:
+            added = [site.boot(site.await_instance(process)) for _ in range(2)]
+            _, stderr = process.communicate(timeout=PATIENCE * 2)
+        assert process.returncode == 0, stderr
+        addresses = [node["addresses"] for node in cluster.nodes().values()]
+        assert addresses == [[f"{host.address}:17070"] for host in (first, *added)]
+
+        first.close()
+        coven.run("remove-controller-node", 0)
+        assert len(site.rig.records()) == 2
+        model = site.add_model(controller, site.rig, "lab")
+        model.run("add-machine")
+        model.wait()
+        coven.run("destroy-controller", "prod", "--destroy-all-models", "--no-prompt")
+        assert servers.etcd.stored() == []
     site.assert_nothing_is_left()
 
 

@@ -47,3 +47,9 @@ def closed_port():
     with socket.socket() as held:
         held.bind(("127.0.0.1", 0))
         yield "{}:{}".format(*held.getsockname())
+
+
+def pytest_collection_modifyitems(items):
+    """These compile for minutes. Started last, they would keep one worker going alone."""
+    slow = ("test_python_provider.py", "test_writing_a_provider.py")
+    items.sort(key=lambda item: item.path.name not in slow)

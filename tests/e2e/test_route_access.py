@@ -34,6 +34,9 @@ NO_DEFAULTS = {"set": {}, "reset": []}
 # so nothing is done. `M/` is the model's path, and WHO is the caller.
 ROWS = [
     ("GET ping", ANYONE),
+    ("GET /healthz", ANYONE),
+    ("GET /readyz", ANYONE),
+    ("GET /metrics", LOGIN),
     ("GET routes", SUPERUSER),
     ("GET agent/connect", AGENTS),
     ("GET boot/agent/{arch}", AGENTS),
@@ -102,6 +105,15 @@ ROWS = [
     ("upgrade-controller", SUPERUSER),
     ("upgrade-agents", SUPERUSER),
     ("M/upgrade-model", ADMIN),
+    ("enable-ha", SUPERUSER),
+    ("add-node", SUPERUSER),
+    ("locate-node", SUPERUSER),
+    ("remove-node", SUPERUSER),
+    ("dissolve-cluster", SUPERUSER),
+    ("show-peer-outlines", NO_ONE),
+    ("show-peer-presence", NO_ONE),
+    ("read-peer-audit-log", NO_ONE),
+    ("keep-peer-agents", NO_ONE),
     ("add-plugin", SUPERUSER),
     ("roll-back-plugin", SUPERUSER),
     ("remove-plugin", SUPERUSER),
@@ -187,7 +199,8 @@ ROWS = [
 
 def route(row):
     method, _, name = row.rpartition(" ")
-    return method or "POST", "/v1/" + name.replace("M/", "models/{model}/")
+    path = name if name.startswith("/") else "/v1/" + name.replace("M/", "models/{model}/")
+    return method or "POST", path
 
 
 def agent(model, number, tmp_path):

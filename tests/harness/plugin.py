@@ -118,7 +118,11 @@ def evidence(controller: Controller) -> Iterator[tuple[str, str]]:
     machines = controller.directory / "dev/machines"
     patterns = ("*/console.log", "*/root/var/log/juju/machine-*.log")
     logs = [log for pattern in patterns for log in sorted(machines.glob(pattern))[:5]]
-    for log in (*controller.directory.glob("*.log"), *logs):
+    for log in (
+        *controller.directory.glob("*.log"),
+        *controller.directory.glob("nodes/*/*.log"),
+        *logs,
+    ):
         try:
             lines = log.read_text(errors="replace").splitlines()
         except OSError as error:

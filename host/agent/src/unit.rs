@@ -5,6 +5,7 @@ mod tasks;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use coven_api::agent::on_the_second;
 use coven_model::{
     Timestamp, UnitName,
     agent::{Request, UnitView, Update},
@@ -227,7 +228,7 @@ impl Unit {
                 let mut wait =
                     retry_at.map_or(Duration::MAX, |time| until(time).unwrap_or_default());
                 if record.seen.failure().is_none() && view.is_in_service() {
-                    wait = wait.min(self.until_update_status(&shown));
+                    wait = wait.min(on_the_second(self.until_update_status(&shown)));
                 }
                 self.rest(&shown, wait).await;
             }

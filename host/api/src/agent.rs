@@ -5,7 +5,11 @@
 //! The first certificate to come with the machine's join token becomes the machine's; after that,
 //! only the certificate counts. Then each side sends frames: a 32-bit big-endian length, and JSON.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use coven_model::{
     Refusal, Secret,
@@ -21,6 +25,19 @@ pub const PROTOCOL: &str = "coven-agent/1";
 
 /// The largest frame, in bytes.
 pub const MAX_FRAME: usize = 256 << 20;
+
+/// A third of the lease, or as little as a sixth where that leaves under 10 s to spare.
+pub fn ping_interval(lease: Duration) -> Duration {
+    on_the_second((lease / 2).saturating_sub(Duration::from_secs(10)).clamp(lease / 6, lease / 3))
+}
+
+/// Lengthens a long wait to end on a whole second of the clock. Thousands of idle agents then wake
+/// their controller once a second together, which costs it far less than each by itself.
+pub fn on_the_second(wait: Duration) -> Duration {
+    let end = UNIX_EPOCH.elapsed().unwrap_or_default().saturating_add(wait);
+    let rest = Duration::from_secs(1) - Duration::from_nanos(end.subsec_nanos().into());
+    if wait < Duration::from_secs(5) { wait } else { wait.saturating_add(rest) }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -41,7 +58,7 @@ pub enum FromAgent {
         serial: u64,
     },
     Log(Vec<log::Line>),
-    /// Sent every sixth of the lease. After half a lease of silence, either side hangs up.
+    /// Sent every [`ping_interval`]. After half a lease of silence, either side hangs up.
     Ping(u64),
     /// Answers [`ToAgent::Errand`], or says why nothing came of it.
     Ran {

@@ -31,6 +31,9 @@ pub const MAX_BLOB: u64 = 16 << 30;
 /// Answers any `GET` with 204 and needs no token, so a client can tell busy from silent.
 pub const PING_PATH: &str = "/v1/ping";
 
+/// In each successful answer of a cluster: the addresses of all its nodes, between commas.
+pub const NODES_HEADER: &str = "coven-nodes";
+
 /// Lists every route with the access that it needs, to a superuser's `GET`.
 pub const ROUTES_PATH: &str = "/v1/routes";
 

@@ -94,7 +94,10 @@ fn issue(authority: &Identity, params: &CertificateParams) -> Result<Identity, R
 /// The algorithms of both sides.
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but needs no C++ or CMake")]
 pub fn crypto() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    let mut provider = rustls::crypto::ring::default_provider();
+    // rustls takes P-384 whenever both sides have it, and it makes a handshake ten times as costly.
+    provider.kx_groups.retain(|group| group.name() != rustls::NamedGroup::secp384r1);
+    provider.into()
 }
 
 /// Every command pays for a handshake, and P-256 is several times quicker than rcgen's default.

@@ -94,6 +94,20 @@ pub struct Account {
     pub current_model: Option<QualifiedName>,
     /// Whether the controller runs on this machine, out of the data directory.
     pub here: bool,
+    /// Those of its addresses that a cluster gave as its nodes'.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<String>,
+}
+
+impl Account {
+    /// Addresses that the user gave stay, and stay first.
+    pub fn learn_nodes(&mut self, nodes: &[String]) {
+        let known = &mut self.endpoint.addresses;
+        known.retain(|address| nodes.contains(address) || !self.nodes.contains(address));
+        let new: Vec<_> = nodes.iter().filter(|it| !known.contains(it)).cloned().collect();
+        known.extend(new);
+        self.nodes = nodes.into();
+    }
 }
 
 #[derive(Serialize, Deserialize)]

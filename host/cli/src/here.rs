@@ -2,6 +2,7 @@
 //! client needs to log in to its machines and to clean up after it.
 
 mod lending;
+mod nodes;
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
@@ -50,11 +51,12 @@ impl Here {
     }
 
     pub fn of(controller: &Controller) -> Result<Self, Refusal> {
-        if !controller.account.here {
+        let here = Self::named(&controller.name)?;
+        if !controller.account.here && !here.nodes().iter().any(Self::has_state) {
             let message = format!("controller \"{}\" is not on this machine", controller.name);
             return Err(Refusal::conflict(message).hint("start or stop it on its own machine"));
         }
-        Self::named(&controller.name)
+        Ok(here)
     }
 
     /// Where this computer reaches the controller, whatever network it has moved to.
@@ -70,7 +72,7 @@ impl Here {
 
     /// Takes up any change that the operator made to the address of a stopped controller.
     pub fn follow(&self, mut controller: Controller) -> Result<Controller> {
-        if self.pid().is_some() {
+        if self.pid().is_some() || !controller.account.nodes.is_empty() {
             return Ok(controller);
         }
         controller.account.endpoint.addresses = vec![self.address()?];
@@ -201,9 +203,21 @@ impl Here {
         for home in self.lenders().iter().chain([self]).filter(|it| it.dev_cloud().exists()) {
             home.start_dev_cloud().await?;
         }
-        if self.pid().is_some() {
+        let mut started = self.start_process(controller).await?;
+        for node in self.nodes() {
+            started |= node.start_process(controller).await?;
+        }
+        Ok(started)
+    }
+
+    /// Starts only this directory's own process, if it has one that is not running.
+    pub async fn start_process(&self, controller: &Controller) -> Result<bool> {
+        let is_elsewhere = !self.has_state() && !controller.account.nodes.is_empty();
+        if self.pid().is_some() || is_elsewhere || coven_controller::is_retired(&self.state()) {
             return Ok(false);
         }
+        // No other node may answer for it.
+        let controller = controller.at(vec![self.address()?])?;
         // A refusal is an answer too: this client may be logged out.
         let ready = async || {
             let answer = controller.client.call(&ShowController {}).await;
@@ -215,6 +229,14 @@ impl Here {
 
     /// Says whether the controller was running. Its machines run on.
     pub async fn stop(&self) -> Result<bool, Refusal> {
+        let mut stopped = false;
+        for node in self.nodes() {
+            stopped |= node.stop_process().await?;
+        }
+        Ok(self.stop_process().await? || stopped)
+    }
+
+    pub async fn stop_process(&self) -> Result<bool, Refusal> {
         let Some(number) = self.pid() else { return Ok(false) };
         let pid = i32::try_from(number).ok().and_then(Pid::from_raw);
         for signal in [Signal::TERM, Signal::KILL] {

@@ -7,6 +7,7 @@ mod bootstrap;
 mod bundle;
 mod charms;
 mod clouds;
+mod cluster;
 mod commands;
 mod error;
 mod files;

@@ -12,7 +12,7 @@ use crate::error::Error;
 const COMMANDS: &str = "\
     add-k8s add-secret-backend add-space attach-storage bind \
     create-storage-pool dashboard debug-code debug-hooks disable-command \
-    download-backup enable-command enable-ha import-ssh-key scale-application \
+    download-backup enable-command import-ssh-key scale-application \
     subnets";
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";

@@ -89,7 +89,27 @@ impl Controller {
     }
 
     pub async fn call<C: Call>(&self, call: &C) -> Result<C::Reply> {
-        self.client.call(call).await.map_err(|error| self.explain(error))
+        let reply = self.client.call(call).await;
+        self.learn_nodes();
+        reply.map_err(|error| self.explain(error))
+    }
+
+    /// A client whose files cannot be written goes on with the addresses that it has.
+    fn learn_nodes(&self) {
+        let nodes = self.client.take_nodes().filter(|nodes| *nodes != self.account.nodes);
+        let Some(nodes) = nodes else { return };
+        let _ = Controllers::update(|known| {
+            let account = known.controllers.get_mut(&self.name);
+            let account = account.filter(|account| account.uuid == self.account.uuid);
+            account.into_iter().for_each(|account| account.learn_nodes(&nodes));
+            Ok(())
+        });
+    }
+
+    /// The same login, at only some addresses.
+    pub fn at(&self, addresses: Vec<String>) -> Result<Self> {
+        let endpoint = Endpoint { addresses, ..self.account.endpoint.clone() };
+        Ok(Self { client: client(&endpoint, &self.account.token)?, ..self.clone() })
     }
 
     /// Adds what to do about a call that failed.

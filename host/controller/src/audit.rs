@@ -9,7 +9,7 @@ use std::{
 };
 
 use coven_api::calls::ReadAuditLog;
-use coven_model::audit::Entry;
+use coven_model::{audit::Entry, cluster::NodeId};
 use parking_lot::Mutex;
 
 const FILE_SIZE: u64 = 32 << 20;
@@ -56,26 +56,54 @@ impl AuditLog {
         Ok(file)
     }
 
+    fn inherited(&self) -> PathBuf {
+        self.newer.with_extension("inherited")
+    }
+
+    /// Keeps the entries of a node that is being removed. It blocks.
+    pub fn inherit(&self, from: NodeId, entries: &[Entry]) -> io::Result<()> {
+        let mut lines = Vec::new();
+        for entry in entries {
+            serde_json::to_writer(&mut lines, entry)?;
+            lines.push(b'\n');
+        }
+        fs::create_dir_all(self.inherited())?;
+        coven_store::write_whole(&self.inherited().join(format!("{from}.log")), &lines)
+            .map_err(io::Error::other)
+    }
+
     /// Blocks on the disk.
     pub fn read(&self, query: &ReadAuditLog) -> io::Result<Vec<Entry>> {
         let files = {
             let _no_renaming = self.open.lock();
             [File::open(&self.older), File::open(&self.newer)]
         };
-        let mut last = VecDeque::new();
-        for file in files {
-            let file = match file {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                opened => opened?,
-            };
-            for line in BufReader::new(file).split(b'\n') {
-                let entry: Option<Entry> = serde_json::from_slice(&line?).ok();
-                last.extend(entry.filter(|entry| query.wants(entry)));
-                last.drain(..last.len().saturating_sub(query.limit));
-            }
+        let mut entries = last_in(files, query)?;
+        for file in fs::read_dir(self.inherited()).into_iter().flatten() {
+            entries.extend(last_in([File::open(file?.path())], query)?);
+            entries.sort_by_key(|entry| entry.at);
         }
-        Ok(last.into())
+        Ok(entries.split_off(entries.len().saturating_sub(query.limit)))
     }
+}
+
+fn last_in(
+    files: impl IntoIterator<Item = io::Result<File>>,
+    query: &ReadAuditLog,
+) -> io::Result<Vec<Entry>> {
+    let mut last = VecDeque::new();
+    for file in files {
+        let file = match file {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            opened => opened?,
+        };
+        for line in BufReader::new(file).split(b'\n') {
+            let entry: Option<Entry> = serde_json::from_slice(&line?).ok();
+            last.extend(entry.filter(|entry| query.wants(entry)));
+            last.drain(..last.len().saturating_sub(query.limit));
+        }
+    }
+    Ok(last.into())
 }
 
 #[cfg(test)]

@@ -125,7 +125,8 @@ impl Controller {
     ) -> Provider {
         let module = format!("plugin.{}", connection.plugin().manifest().name);
         let log = live.log.clone();
-        connection.provider(Scope {
+        let cloud = live.state.read().info.cloud.clone();
+        crate::metrics::metered(connection, cloud).provider(Scope {
             controller: self.registry.read().info.uuid,
             model: live.uuid,
             config,

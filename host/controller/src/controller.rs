@@ -5,14 +5,16 @@ use std::{collections::BTreeMap, net::SocketAddr, sync::Arc};
 use coven_model::{
     Model, ModelUuid, Refusal, RequestId, Timestamp, UserName,
     access::CloudAccess,
+    cluster::Seat,
     commands::{AddMachines, Command, Context, SshKey},
     log::Line,
     preflight::probe::Probe,
     records::Stored,
     registry::{NewModel, Registry, Relay},
 };
-use coven_store::{Blobs, Owner as Key, Store};
+use coven_store::{Blobs, Shelf};
 use parking_lot::RwLock;
+use tokio::sync::watch;
 
 use crate::{
     Builtins,
@@ -22,6 +24,7 @@ use crate::{
     clouds::Connections,
     data_dir::DataDir,
     elections,
+    home::Home,
     live_model::LiveModel,
     model_log::ModelLog,
     owner::{self, Owner},
@@ -29,7 +32,6 @@ use crate::{
     plugins::Plugins,
     programs::Programs,
     relays::Relays,
-    uploads::Uploads,
 };
 
 /// What a model of one machine is for, when coven makes one itself.
@@ -44,50 +46,55 @@ pub struct Controller {
     pub audit: AuditLog,
     pub passwords: Passwords,
     pub blobs: Blobs,
-    pub uploads: Uploads,
     pub plugins: Plugins,
     pub programs: Programs,
     pub connections: Connections,
     pub downloads: Downloads,
     pub relays: Relays,
     pub listen: SocketAddr,
-    dir: DataDir,
-    store: Store,
+    pub dir: DataDir,
+    pub home: Home,
+    /// Whether this node does what only one may. A controller that is alone always does.
+    pub primary: watch::Sender<bool>,
     models: RwLock<BTreeMap<ModelUuid, Arc<LiveModel>>>,
     /// Held while a model is added or moved, so that a retry waits for the request that it repeats.
     pub adding: tokio::sync::Mutex<()>,
 }
 
+pub fn between_nodes(model: ModelUuid) -> Refusal {
+    let refusal = Refusal::unavailable("no node of the controller has taken up the model yet");
+    refusal.hint("try again; `coven show-controller` shows the nodes").elsewhere(Seat::Model(model))
+}
+
 impl Controller {
-    /// Loads every model, and then starts their reconcilers.
+    /// Loads every model, and then starts their reconcilers. A node of a cluster starts with none.
     pub async fn open(
         dir: DataDir,
-        store: Store,
+        home: Home,
         listen: SocketAddr,
         builtins: Builtins,
     ) -> Result<Arc<Self>, Refusal> {
-        let registry: Registry = owner::load(&store, Key::Registry).await?;
+        let (source, registry) = home.open_registry().await?;
         let mut models = Vec::new();
-        for (uuid, claim) in
-            registry.models.iter().filter(|(it, _)| registry.held_inactive(**it).is_none())
-        {
-            let model = owner::load(&store, Key::Model(*uuid)).await;
-            models.push(model.map_err(|error| error.at(format!("model \"{}\"", claim.name)))?);
+        for uuid in registry.models_to_run().filter(|_| home.cluster().is_none()) {
+            let name = &registry.claim(uuid)?.name;
+            let loaded = home.load_model(uuid).await;
+            models.push(loaded.map_err(|error| error.at(format!("model \"{name}\"")))?);
         }
         let advertised =
             registry.info.addresses.iter().chain(registry.advertised.values().flatten());
         let advertised = advertised.filter_map(|address| address.parse().ok());
         let own_api: Vec<_> = advertised.chain([listen]).collect();
         let downloads = Downloads::new(own_api.clone());
-        let registry = Owner::spawn(store.clone(), Key::Registry, registry, Box::new(|_, _| {}));
+        let registry = Owner::spawn(source, registry, Box::new(|_, _| {}));
         let (blobs, cache) = (dir.open_blobs()?, dir.compile_cache());
+        blobs.share(home.cluster().map(|cluster| cluster.bucket.clone()));
         let plugins = Plugins::new(cache, own_api, builtins, blobs.clone(), registry.watch())?;
         let controller = Arc::new(Self {
             registry,
             audit: AuditLog::new(dir.audit_log()),
             passwords: Passwords::default(),
             blobs,
-            uploads: Uploads::default(),
             plugins,
             programs: dir.programs(),
             connections: Connections::default(),
@@ -95,19 +102,20 @@ impl Controller {
             relays: Relays::default(),
             listen,
             dir,
-            store,
+            primary: watch::Sender::new(home.cluster().is_none()),
+            home,
             models: RwLock::default(),
             adding: tokio::sync::Mutex::default(),
         });
-        for model in models {
-            controller.run_model(model);
+        for (shelf, model) in models {
+            controller.run_model(shelf, model);
         }
         Ok(controller)
     }
 
-    fn run_model(self: &Arc<Self>, model: Model) -> Arc<LiveModel> {
+    fn run_model(self: &Arc<Self>, shelf: Shelf, model: Model) -> Arc<LiveModel> {
         let logs = self.dir.logs(model.info.uuid);
-        let live = Arc::new(LiveModel::new(self.store.clone(), model, logs));
+        let live = Arc::new(LiveModel::new(shelf, model, logs));
         self.models.write().insert(live.uuid, live.clone());
         if let Some(why) = self.registry.read().freeze_on(live.uuid) {
             live.state.close(why);
@@ -128,28 +136,57 @@ impl Controller {
         let _ = self.registry.watch().wait_for(|registry| !registry.is_held()).await;
     }
 
+    /// For a model that another node runs, the refusal has the request passed on.
     pub fn model(&self, uuid: ModelUuid) -> Result<Arc<LiveModel>, Refusal> {
         let live = self.models.read().get(&uuid).cloned();
-        live.ok_or_else(|| self.registry.read().absence_of(uuid))
+        live.ok_or_else(|| {
+            let registry = self.registry.read();
+            let is_run = registry.models.contains(&uuid) && registry.held_inactive(uuid).is_none();
+            match self.home.cluster() {
+                Some(_) if is_run => between_nodes(uuid),
+                _ => registry.absence_of(uuid),
+            }
+        })
+    }
+
+    pub fn require_primary(&self) -> Result<(), Refusal> {
+        let refusal = || Refusal::unavailable("no node has become the primary yet");
+        self.primary.borrow().then_some(()).ok_or_else(|| refusal().elsewhere(Seat::Primary))
+    }
+
+    /// Stops running a model that another node is to have. On return its records are final here.
+    pub async fn let_go_of(&self, uuid: ModelUuid) {
+        let live = self.models.write().remove(&uuid);
+        if let Some(live) = live {
+            live.freeze(between_nodes(uuid)).await;
+        }
     }
 
     /// Runs a model from its stored records, in place of any that is frozen.
     pub async fn load_model(self: &Arc<Self>, uuid: ModelUuid) -> Result<(), Refusal> {
-        self.run_model(owner::load(&self.store, Key::Model(uuid)).await?);
+        let (shelf, model) = self.home.load_model(uuid).await?;
+        self.run_model(shelf, model);
         Ok(())
     }
 
     pub async fn records(&self, uuid: ModelUuid) -> Result<Stored, Refusal> {
-        Ok(self.store.load(Key::Model(uuid)).await?)
+        self.home.shelf(uuid).await?.load().await.map_err(Refusal::from)
     }
 
     /// Stores a model that has no claim, over whatever an earlier stay or try has left.
-    pub async fn store_arrival(&self, model: Model, log: Vec<Line>) -> Result<(), Refusal> {
-        let key = Key::Model(model.info.uuid);
-        // After a commit that failed, the store takes no other until it has been read.
-        self.store.load(key).await?;
-        self.store.erase(key).await?;
-        let model = owner::create(&self.store, key, model).await?;
+    pub async fn store_arrival(
+        &self,
+        ticket: coven_model::Digest,
+        model: Model,
+        log: Vec<Line>,
+    ) -> Result<(), Refusal> {
+        let shelf = self.home.shelf(model.info.uuid).await?;
+        // Another node may have taken in a repeat of this request, but none can from now on.
+        if let Some(cluster) = self.home.cluster() {
+            cluster.confirm(self).await?;
+        }
+        self.registry.read().expected(ticket)?;
+        let model = owner::replace(&shelf, model).await?;
         let logs = self.dir.logs(model.info.uuid);
         let _ = std::fs::remove_dir_all(&logs);
         ModelLog::open(logs, tokio::sync::watch::channel(Arc::new(model)).1).add(log);
@@ -158,7 +195,7 @@ impl Controller {
 
     /// The file of a blob that a request names. It stays for long enough to be named by a record.
     pub fn blob(&self, digest: coven_model::Digest) -> Result<std::path::PathBuf, Refusal> {
-        match self.blobs.renew(digest) {
+        match crate::wait_for_bucket(&self.blobs, self.blobs.keep(digest))? {
             true => Ok(self.blobs.path(digest)),
             false => Err(Refusal::not_found(format!("blob {digest}")).hint("upload it first")),
         }
@@ -172,6 +209,7 @@ impl Controller {
         blobs.try_for_each(|blob| self.blob(blob).map(drop))
     }
 
+    /// Those that this node runs.
     pub fn models(&self) -> Vec<Arc<LiveModel>> {
         self.models.read().values().cloned().collect()
     }
@@ -184,11 +222,11 @@ impl Controller {
         user: &UserName,
         new: NewModel,
         purpose: Option<Purpose>,
-    ) -> Result<Arc<LiveModel>, Refusal> {
+    ) -> Result<Arc<Model>, Refusal> {
         let uuid = ModelUuid(id.0);
         let _adding = self.adding.lock().await;
-        if let Ok(live) = self.model(uuid) {
-            return Ok(live);
+        if let Some(model) = self.state_of(uuid).await? {
+            return Ok(model);
         }
         let named = new.cloud.clone();
         let cloud = named.unwrap_or_else(|| self.registry.read().info.default_cloud.clone());
@@ -216,7 +254,8 @@ impl Controller {
             };
             one.apply(&mut model, Context { now, manifest: plugin.manifest() })?;
         }
-        let model = owner::create(&self.store, Key::Model(uuid), model).await?;
+        let shelf = self.home.shelf(uuid).await?;
+        let model = owner::create(&shelf, model).await?;
         let (known, user) = (self.known_clouds().remove(&cloud), user.clone());
         let claimed = self.registry.change(move |registry| {
             // Either user may have lost their standing meanwhile.
@@ -231,7 +270,7 @@ impl Controller {
             registry.add_claim(uuid, claim)
         });
         claimed.await?;
-        Ok(self.run_model(model))
+        Ok(self.run_model(shelf, model).state.read())
     }
 
     /// Forgets a model that has left nothing on its cloud.
@@ -244,7 +283,7 @@ impl Controller {
 
     /// For a model that has no claim, so a failure leaves only what is never read again.
     pub async fn erase_model(&self, uuid: ModelUuid, live: Option<&LiveModel>) {
-        if let Err(error) = self.store.erase(Key::Model(uuid)).await {
+        if let Err(error) = self.home.erase(uuid).await {
             tracing::warn!("cannot erase the records of model {uuid}: {error}");
         }
         match live {

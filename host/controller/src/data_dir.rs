@@ -7,8 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use coven_model::{ModelUuid, Refusal};
-use coven_store::{Blobs, Store};
+use coven_model::{ModelUuid, Refusal, cluster::Membership};
+use coven_store::{Blobs, Lock, Store};
 
 use crate::programs::Programs;
 
@@ -26,6 +26,52 @@ impl DataDir {
     /// Takes the directory's lock.
     pub fn open_store(&self) -> Result<Store, Refusal> {
         Ok(Store::open(&self.0)?)
+    }
+
+    /// It is plain JSON, so that an operator can change a password or a URL in it.
+    fn membership_file(&self) -> PathBuf {
+        self.0.join("cluster.json")
+    }
+
+    /// Until the store is marked as moved, the file is only the trace of an attempt.
+    pub fn read_membership(&self) -> Result<Option<Membership>, Refusal> {
+        let path = self.membership_file();
+        let text = match fs::read_to_string(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            read => read.map_err(|error| io_refusal("read", &path, &error))?,
+        };
+        // The parser's own message is left out, since it may quote a secret.
+        serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+            Refusal::invalid(format!("{} is malformed at line {}", path.display(), error.line()))
+                .hint("compare it with another node's")
+        })
+    }
+
+    pub fn save_membership(&self, membership: &Membership) -> Result<(), Refusal> {
+        let json = format!("{:#}\n", serde_json::json!(membership));
+        Ok(coven_store::write_whole(&self.membership_file(), json.as_bytes())?)
+    }
+
+    pub fn forget_membership(&self) -> Result<(), Refusal> {
+        let path = self.membership_file();
+        fs::remove_file(&path).map_err(|error| io_refusal("remove", &path, &error))
+    }
+
+    pub fn mark_moved(&self) -> Result<(), Refusal> {
+        Ok(coven_store::mark_moved(&self.0)?)
+    }
+
+    /// With the directory's lock, if the records are a cluster's.
+    pub fn open_membership(&self) -> Result<Option<(Membership, Lock)>, Refusal> {
+        if !coven_store::has_moved(&self.0)? {
+            return Ok(None);
+        }
+        let lock = coven_store::lock_moved(&self.0)?;
+        let membership = self.read_membership()?.ok_or_else(|| {
+            Refusal::conflict("this node has been removed from its controller")
+                .hint("add a new one with `coven join-controller`")
+        })?;
+        Ok(Some((membership, lock)))
     }
 
     pub fn open_blobs(&self) -> Result<Blobs, Refusal> {
@@ -101,6 +147,19 @@ impl DataDir {
 /// Where the controller of a data directory listens when it next starts.
 pub fn listen_address(dir: &Path) -> Result<SocketAddr, Refusal> {
     DataDir::new(dir).listen_address()
+}
+
+/// Whether a data directory is that of a node which has left its cluster.
+pub fn is_retired(dir: &Path) -> bool {
+    coven_store::has_moved(dir) == Ok(true) && !DataDir::new(dir).membership_file().exists()
+}
+
+/// Makes the stopped node in a data directory forget its cluster's secrets, if it still has them.
+pub fn retire(dir: &Path) -> Result<(), Refusal> {
+    match coven_store::has_moved(dir)? && !is_retired(dir) {
+        true => DataDir::new(dir).forget_membership(),
+        false => Ok(()),
+    }
 }
 
 /// Compiled plugins are shared by one user's controllers and client. A user with no home keeps

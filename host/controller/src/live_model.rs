@@ -5,13 +5,18 @@ use std::{path::PathBuf, sync::Arc};
 use coven_model::{
     Model, ModelUuid, Refusal, Timestamp, agent::Audience, firewall, observed::Observed,
 };
-use coven_store::{Owner as Key, Store};
+use coven_store::Shelf;
 use futures_util::FutureExt;
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::{runtime::Handle, sync::watch};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{errands::Errands, links::Links, model_log::ModelLog, owner::Owner};
+use crate::{
+    errands::Errands,
+    links::Links,
+    model_log::ModelLog,
+    owner::{Owner, Source},
+};
 
 pub struct LiveModel {
     pub uuid: ModelUuid,
@@ -29,12 +34,12 @@ pub struct LiveModel {
 }
 
 impl LiveModel {
-    pub fn new(store: Store, model: Model, logs: PathBuf) -> Self {
+    pub fn new(shelf: Shelf, model: Model, logs: PathBuf) -> Self {
         let uuid = model.info.uuid;
         let links = Links::default();
         let agents = links.clone();
         let wake = move |before: &Model, after: &Model| agents.wake(&Audience::of(before, after));
-        let state = Owner::spawn(store, Key::Model(uuid), model, Box::new(wake));
+        let state = Owner::spawn(Source::Own(shelf), model, Box::new(wake));
         Self {
             uuid,
             log: Arc::new(ModelLog::open(logs, state.watch())),
@@ -51,11 +56,24 @@ impl LiveModel {
 
     /// Runs a task for as long as the model is run here.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.ended.clone().run_until_cancelled_owned(task.boxed()));
+        self.spawn_on(&crate::threads::for_models(), task);
+    }
+
+    pub fn spawn_on(&self, threads: &Handle, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn_on(self.ended.clone().run_until_cancelled_owned(task.boxed()), threads);
     }
 
     pub fn end(&self) {
         self.ended.cancel();
+    }
+
+    /// Ends once another node may be running it, with the refusal that leads there.
+    pub async fn handed_over(&self) -> Refusal {
+        self.ended.cancelled().await;
+        match self.state.closed().filter(|why| why.elsewhere.is_some()) {
+            Some(why) => why,
+            None => std::future::pending().await,
+        }
     }
 
     /// Leaves it fit only to be read. On return nothing acts for it, and its records are final.

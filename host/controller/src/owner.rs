@@ -9,11 +9,19 @@ use std::{
 use coven_model::{
     Refusal, RequestId, Timestamp,
     receipts::Receipted,
-    records::{Change, RecordError, Records},
+    records::{Change, RecordError, Records, Stored},
 };
-use coven_store::{Owner as Key, Store};
+use coven_store::{Owner as Key, Shelf, etcd::Version};
 use serde::{Serialize, de::DeserializeOwned};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::{Instant, sleep, timeout},
+};
+
+use crate::{blocking, cluster::Cluster, metrics};
+
+/// After a failure. Reconcilers retry at once, and a full disk would have them spin.
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// The most changes that share one commit.
 const BATCH: usize = 256;
@@ -30,9 +38,21 @@ pub type Herald<S> = Box<dyn Fn(&S, &S) + Send + Sync>;
 /// Of each record, only the last value in a batch is written.
 type Changes = BTreeMap<String, Option<Vec<u8>>>;
 
+/// Where an owner's records are.
+pub enum Source {
+    Own(Shelf),
+    /// The registry of a cluster. Each node has a copy, and borrows the right to commit.
+    Borrowed(Arc<Cluster>),
+}
+
+enum Message<S> {
+    Change(Job<S>),
+    CatchUp(Version, Finish),
+}
+
 pub struct Owner<S> {
     /// Unbounded, since each caller waits for its answers.
-    jobs: mpsc::UnboundedSender<Job<S>>,
+    jobs: mpsc::UnboundedSender<Message<S>>,
     committed: watch::Receiver<Arc<S>>,
     closed: Arc<OnceLock<Refusal>>,
 }
@@ -42,22 +62,39 @@ fn unreadable(error: RecordError) -> Refusal {
 }
 
 /// Stores a state that is new.
-pub async fn create<S: Records>(store: &Store, key: Key, mut state: S) -> Result<S, Refusal> {
-    store.commit(key, state.take_changes(None).map_err(unreadable)?).await?;
+pub async fn create<S: Records>(shelf: &Shelf, mut state: S) -> Result<S, Refusal> {
+    shelf.commit(state.take_changes(None).map_err(unreadable)?).await?;
     Ok(state)
 }
 
-pub async fn load<S: Records>(store: &Store, key: Key) -> Result<S, Refusal> {
-    S::load(store.load(key).await?).map_err(unreadable)
+/// Stores a state in place of whatever the shelf holds, in one commit.
+pub async fn replace<S: Records>(shelf: &Shelf, mut state: S) -> Result<S, Refusal> {
+    let old = shelf.load().await?.into_keys().map(|key| Change { key, value: None });
+    let changes = old.chain(state.take_changes(None).map_err(unreadable)?).collect();
+    shelf.commit(changes).await?;
+    Ok(state)
+}
+
+pub async fn decode<S: Records + Send + 'static>(stored: Stored) -> Result<S, Refusal> {
+    blocking(|| S::load(stored).map_err(unreadable)).await
 }
 
 impl<S: Records + Send + Sync + 'static> Owner<S> {
-    /// `state` is what the store holds under `key`.
-    pub fn spawn(store: Store, key: Key, state: S, herald: Herald<S>) -> Self {
+    /// `state` is what the source holds.
+    pub fn spawn(source: Source, state: S, herald: Herald<S>) -> Self {
         let (jobs, queue) = mpsc::unbounded_channel();
         let (publish, committed) = watch::channel(Arc::new(state));
-        tokio::spawn(Writer { store, key, publish, herald, in_doubt: false }.run(queue));
-        Self { jobs, committed, closed: Arc::default() }
+        let closed = Arc::<OnceLock<Refusal>>::default();
+        let writer = Writer { source, publish, herald, closed: closed.clone(), in_doubt: false };
+        crate::threads::for_models().spawn(writer.run(queue));
+        Self { jobs, committed, closed }
+    }
+
+    /// Ends once [`Self::read`] shows at least this version of borrowed records.
+    pub async fn catch_up(&self, version: Version) -> Result<(), Refusal> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.jobs.send(Message::CatchUp(version, Box::new(|it| drop(answer.send(it)))));
+        answered.await.map_err(|_| Refusal::unavailable("the controller is stopping"))?
     }
 
     /// Refuses, for good, every change that the writer has not yet taken up.
@@ -92,7 +129,7 @@ impl<S: Records + Send + Sync + 'static> Owner<S> {
             (outcome.is_ok(), Box::new(move |commit| drop(answer.send(commit.and(outcome)))))
         });
         // If the writer has gone, so has `answer`, and the caller hears of that below.
-        let _ = self.jobs.send(job);
+        let _ = self.jobs.send(Message::Change(job));
         async { answered.await.map_err(|_| Refusal::unavailable("the controller is stopping"))? }
     }
 
@@ -124,48 +161,94 @@ impl<S: Records + Send + Sync + 'static> Owner<S> {
 }
 
 struct Writer<S> {
-    store: Store,
-    key: Key,
+    source: Source,
     publish: watch::Sender<Arc<S>>,
     herald: Herald<S>,
+    closed: Arc<OnceLock<Refusal>>,
     /// Whether a commit has failed, so that only the store knows what it holds.
     in_doubt: bool,
 }
 
-impl<S: Records> Writer<S> {
-    async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Job<S>>) {
-        let mut jobs = Vec::new();
-        while queue.recv_many(&mut jobs, BATCH).await > 0 {
-            let recovered = self.recover().await;
-            let mut state = S::clone(&self.publish.borrow());
-            let mut changes = Changes::new();
-            let finishes: Vec<Finish> =
-                jobs.drain(..).map(|job| decide(job, &mut state, &mut changes)).collect();
-            let outcome = match recovered {
-                Ok(()) => self.commit(state, changes).await,
-                failed => failed,
-            };
-            finishes.into_iter().for_each(|finish| finish(outcome.clone()));
-            if let Err(error) = outcome {
+impl<S: Records + Send + Sync + 'static> Writer<S> {
+    async fn run(mut self, mut queue: mpsc::UnboundedReceiver<Message<S>>) {
+        let mut messages = Vec::new();
+        loop {
+            // In doubt, it loads again without waiting to be asked for a change.
+            let patience = if self.in_doubt { PAUSE } else { Duration::MAX };
+            if timeout(patience, queue.recv_many(&mut messages, BATCH)).await == Ok(0) {
+                return;
+            }
+            let mut jobs = Vec::new();
+            for message in messages.drain(..) {
+                match message {
+                    Message::Change(job) => jobs.push(job),
+                    Message::CatchUp(version, finish) => finish(self.catch_up(version).await),
+                }
+            }
+            if (self.in_doubt || !jobs.is_empty())
+                && let Err(error) = self.carry_out(jobs).await
+            {
                 tracing::error!("{error}");
-                // Reconcilers retry at once, and a full disk would have them spin.
-                tokio::time::sleep(Duration::from_millis(250)).await;
+                sleep(PAUSE).await;
             }
         }
     }
 
-    async fn recover(&mut self) -> Result<(), Refusal> {
-        if self.in_doubt {
-            self.show(load(&self.store, self.key).await?);
-            self.in_doubt = false;
+    async fn carry_out(&mut self, jobs: Vec<Job<S>>) -> Result<(), Refusal> {
+        let shelf = self.prepare().await;
+        let mut state = S::clone(&self.publish.borrow());
+        let mut changes = Changes::new();
+        let finishes: Vec<Finish> =
+            jobs.into_iter().map(|job| decide(job, &mut state, &mut changes)).collect();
+        let outcome = match &shelf {
+            Ok(shelf) => self.commit(shelf, state, changes).await,
+            Err(refusal) => Err(refusal.clone()),
+        };
+        finishes.into_iter().for_each(|finish| finish(outcome.clone()));
+        if let (Source::Borrowed(cluster), Ok(Shelf::Shared(tenure))) = (&self.source, &shelf) {
+            cluster.give_back_registry(tenure).await;
+        }
+        outcome
+    }
+
+    /// Afterwards, the published state is what the shelf holds.
+    async fn prepare(&mut self) -> Result<Shelf, Refusal> {
+        match &self.source {
+            Source::Own(shelf) => {
+                // Once closed it commits nothing more, and a load would fence off its successor.
+                if self.in_doubt && self.closed.get().is_none() {
+                    self.show(decode(shelf.load().await?).await?);
+                }
+                self.in_doubt = false;
+                Ok(shelf.clone())
+            }
+            Source::Borrowed(cluster) => {
+                let tenure = cluster.borrow_registry().await?;
+                self.catch_up(tenure.version().await.unwrap_or_default()).await?;
+                Ok(Shelf::Shared(tenure))
+            }
+        }
+    }
+
+    async fn catch_up(&self, wanted: Version) -> Result<(), Refusal> {
+        if let Source::Borrowed(cluster) = &self.source
+            && cluster.is_behind(wanted)
+        {
+            let (stored, version) = cluster.shared.read(Key::Registry, None).await?;
+            self.show(decode(stored).await?);
+            cluster.note_registry(version);
         }
         Ok(())
     }
 
-    async fn commit(&mut self, state: S, changes: Changes) -> Result<(), Refusal> {
+    async fn commit(&mut self, shelf: &Shelf, state: S, changes: Changes) -> Result<(), Refusal> {
         if !changes.is_empty() {
             let changes = changes.into_iter().map(|(key, value)| Change { key, value }).collect();
-            self.store.commit(self.key, changes).await.inspect_err(|_| self.in_doubt = true)?;
+            let (began, outcome) = (Instant::now(), shelf.commit(changes).await);
+            metrics::commit(outcome.is_ok(), began.elapsed());
+            // A borrower finds out from the next version that it hears of.
+            self.in_doubt = outcome.is_err() && matches!(self.source, Source::Own(_));
+            outcome?;
             self.show(state);
         }
         Ok(())

@@ -97,6 +97,7 @@ impl Plugins {
     }
 
     pub fn read(&self, blob: Digest) -> Result<Vec<u8>, Refusal> {
+        crate::wait_for_bucket(&self.blobs, self.blobs.fetch(blob))?;
         let (path, mut bytes) = (self.blobs.path(blob), Vec::new());
         let limit = coven_sandbox::MAX_SIZE;
         let read =

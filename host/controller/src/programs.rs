@@ -34,6 +34,9 @@ const PREVIOUS: &str = "coven.previous";
 const DRAFT: &str = "coven.draft";
 const FAILURE: &str = "failure";
 
+/// Lets a reply leave before the restart.
+pub const FAREWELL: Duration = Duration::from_millis(300);
+
 /// How long a new program has to read the records, and then to come up.
 const PATIENCE: Duration = Duration::from_mins(5);
 
@@ -131,6 +134,12 @@ impl Programs {
         let error =
             std::process::Command::new(self.at(CURRENT)).arg("serve").arg(&self.data).exec();
         self.give_up(&format!("cannot run {}: {error}", self.at(CURRENT).display()));
+    }
+
+    /// Starts the running program afresh, with the same process id.
+    pub fn start_over(&self) -> io::Error {
+        let own = std::env::current_exe().ok().filter(|path| path.exists());
+        std::process::Command::new(own.unwrap_or(OWN.into())).arg("serve").arg(&self.data).exec()
     }
 
     fn give_up(&self, why: &str) {

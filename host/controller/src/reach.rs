@@ -21,8 +21,10 @@ impl FarCall for Inquiry {
     async fn answer(self, Visit { controller, live, pass }: Visit) -> Result<Testimony, Refusal> {
         let turn = live.inquiry.clone().lock_owned().await;
         let model = live.state.read();
-        let neighbour = model.pass(pass)?.consumer.and_then(|uuid| controller.model(uuid).ok());
-        let neighbour = neighbour.map(|consumer| consumer.state.read());
+        let neighbour = match model.pass(pass)?.consumer {
+            Some(uuid) => controller.state_of(uuid).await?,
+            None => None,
+        };
         let (plan, listeners, kept_out) = self.plan(&model, pass, neighbour.as_deref())?;
         // A consumer that hangs up gets no next turn the sooner.
         let trials = tokio::spawn(async move {

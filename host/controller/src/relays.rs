@@ -167,7 +167,10 @@ async fn attend(
 /// Has a cloud's relay hold a blob for one agent. With no grant, the agent must be served directly.
 pub async fn grant(controller: Arc<Controller>, cloud: CloudName, digest: Digest) -> Option<Grant> {
     let relay = controller.registry.read().relays.get(&cloud)?.clone();
-    controller.relays.contact(&cloud).filter(|contact| contact.trouble.is_none())?;
+    // Only the primary knows whether the relay is up. Any other node finds out by trying.
+    if *controller.primary.borrow() {
+        controller.relays.contact(&cloud).filter(|contact| contact.trouble.is_none())?;
+    }
     // It outlives the agent's request, so that no transfer is wasted.
     let deliver = async move {
         let delivery = controller.relays.delivery(&cloud, digest);

@@ -10,18 +10,20 @@ use coven_model::{
     Arch, CloudName, ControllerName, ControllerUuid, CredentialName, Refusal, Secret, Timestamp,
     UserName,
     cloud::{Cloud, Credential},
+    cluster::Membership,
     config::Settings,
     manifest::Manifest,
     model_config,
     registry::{ControllerInfo, CredentialId, Registry, Release, Standing, Trust},
 };
 use coven_sandbox::Inspection;
-use coven_store::Owner;
+use coven_store::{Owner, Shelf};
 use serde::{Deserialize, Serialize};
 use tokio_util::io::ReaderStream;
 
 use crate::{
     Builtins,
+    backup::Site,
     data_dir::{DataDir, io_refusal},
     http, owner, random,
 };
@@ -120,9 +122,26 @@ pub async fn initialise(
         blobs.put(ReaderStream::new(&component[..]), MAX_BLOB, Some(release.digest)).await?;
         registry.add_plugin(release, &built_in)?;
     }
-    owner::create(&store, Owner::Registry, registry).await?;
+    owner::create(&Shelf::Local(store, Owner::Registry), registry).await?;
     data.set_listen_address(listen)?;
     Ok(Initialised { uuid, ca_certificate: authority.certificate, addresses, listen, admin_token })
+}
+
+/// Prepares `dir` to be served as a node of a cluster, and gives the addresses of that node.
+pub fn initialise_node(
+    dir: &Path,
+    membership: &Membership,
+    Site { listen, advertise }: &Site,
+) -> Result<Vec<String>, Refusal> {
+    let data = DataDir::new(dir);
+    if data.is_initialised() {
+        return Err(Refusal::conflict(format!("{} holds a controller already", dir.display())));
+    }
+    let listen = free_address(*listen)?;
+    let addresses = advertised(listen, advertise)?;
+    data.mark_moved()?;
+    data.save_membership(membership)?;
+    data.set_listen_address(listen).map(|()| addresses)
 }
 
 fn first_manifest(setup: &Setup, built_in: Vec<Inspection>) -> Result<Manifest, Refusal> {

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use coven_model::{
-    CloudName, ModelUuid, Refusal,
+    CloudName, Model, ModelUuid, Refusal,
     cloud::{Cloud, Credential},
     config::Settings,
     migration::Papers,
@@ -12,7 +12,7 @@ use coven_model::{
 };
 use coven_sandbox::{ClientIdentity, Plugin, Provider, Scope};
 
-use crate::{controller::Controller, live_model::LiveModel};
+use crate::{controller::Controller, survey::Glimpse};
 
 /// How long someone at a terminal is kept waiting for one answer from a cloud.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -73,6 +73,7 @@ impl Trial<'_> {
         config: Settings,
     ) -> Result<Provider, Refusal> {
         let connection = self.plugin.connect(cloud, region, self.credential)?;
+        let connection = crate::metrics::metered(&connection, self.name.clone());
         let controller = self.registry.info.uuid;
         Ok(connection.provider(Scope { controller, model, config, log: Arc::new(|_, _| {}) }))
     }
@@ -94,18 +95,18 @@ impl Trial<'_> {
             .map(Objection::Failed))
     }
 
-    /// A model that lost sight of its instances could neither watch them nor remove them.
-    pub async fn for_model(&self, live: &LiveModel) -> Result<Option<Objection>, Refusal> {
-        let (model, claim) = (live.state.read(), self.registry.claim(live.uuid)?);
+    pub fn provider_of(&self, model: &Model) -> Result<Provider, Refusal> {
+        let region = self.registry.claim(model.info.uuid)?.region.as_deref();
         let config = model.info.config.for_plugin(&self.plugin.manifest().config);
-        let cloud = self.registry.cloud(self.name)?;
-        let provider = self.connect(cloud, claim.region.as_deref(), live.uuid, config)?;
-        let instances = {
-            let absent = &live.observed.borrow().absent;
-            let known =
-                model.machines_at(None).filter_map(|(_, machine)| machine.instance.as_ref());
-            known.filter(|instance| !absent.contains_key(&instance.key)).count()
-        };
+        self.connect(self.registry.cloud(self.name)?, region, model.info.uuid, config)
+    }
+
+    /// A model that lost sight of its instances could neither watch them nor remove them.
+    pub async fn for_model(&self, glimpse: &Glimpse) -> Result<Option<Objection>, Refusal> {
+        let Glimpse { model, presence } = glimpse;
+        let provider = self.provider_of(model)?;
+        let known = model.machines_at(None).filter_map(|(_, machine)| machine.instance.as_ref());
+        let instances = known.filter(|instance| !presence.absent.contains(&instance.key)).count();
         self.expecting(instances, &provider).await
     }
 

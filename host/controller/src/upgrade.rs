@@ -129,8 +129,8 @@ impl Usage {
         plugin: &Plugin,
     ) -> Result<(), Refusal> {
         let trial = Trial { registry, plugin, name: &self.cloud, credential: &self.credential };
-        let objection = match self.model.and_then(|uuid| controller.model(uuid).ok()) {
-            Some(live) => trial.for_model(&live).await?,
+        let objection = match controller.glimpses_of(self.model).await?.first() {
+            Some(glimpse) => trial.for_model(glimpse).await?,
             None => trial.alone(None).await?,
         };
         objection.map_or(Ok(()), |objection| Err(objection.into_refusal()))

@@ -13,7 +13,7 @@ use crate::{
 /// The fields of a request that hold names. What is not listed here is left out.
 const NAMES: &str = "access action addresses all-machines application applications arch cloud count \
     credential disabled distrust dry-run endpoint endpoints ends force host ids level local machine \
-    machines model name names offer owner preview program region relations reset revision revoke \
+    machines model name names node offer owner preview program region relations reset revision revoke \
     secret source tasks trust trusted unit units uri url user version what";
 
 /// The fields that map names to values, of which only the names are kept.

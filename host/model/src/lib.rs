@@ -13,6 +13,7 @@ pub mod bundle;
 pub mod charm;
 pub mod charmhub;
 pub mod cloud;
+pub mod cluster;
 pub mod commands;
 pub mod config;
 pub mod constraints;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ControllerName, ControllerUuid};
+use crate::{ControllerName, ControllerUuid, cluster::Seat};
 
 /// The class of a refusal, for programs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,9 @@ pub struct Refusal {
     /// The controller to ask instead, about a model that has moved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved: Option<Box<Whereabouts>>,
+    /// Within a cluster, the node to pass the request on to. No client sees this.
+    #[serde(skip)]
+    pub elsewhere: Option<Seat>,
 }
 
 /// Where another controller is, and how to recognise it.
@@ -50,7 +53,7 @@ pub struct Whereabouts {
 
 impl Refusal {
     pub fn new(kind: RefusalKind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), hint: None, moved: None }
+        Self { kind, message: message.into(), hint: None, moved: None, elsewhere: None }
     }
 
     pub fn invalid(message: impl Into<String>) -> Self {
@@ -76,6 +79,10 @@ impl Refusal {
 
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::new(RefusalKind::Unavailable, message)
+    }
+
+    pub fn elsewhere(self, seat: Seat) -> Self {
+        Self { elsewhere: Some(seat), ..self }
     }
 
     pub fn hint(mut self, hint: impl Into<String>) -> Self {

@@ -36,7 +36,13 @@ pub struct Connection {
     shared: Arc<Shared>,
     egress: Arc<Egress>,
     interceptor: Option<Arc<dyn Interceptor>>,
+    pub(crate) meter: Option<Meter>,
 }
+
+/// Is told of each call that has ended: the function, how it failed if it did, and how long it took.
+pub type Meter = Arc<
+    dyn Fn(String, Option<coven_model::provider::ErrorKind>, std::time::Duration) + Send + Sync,
+>;
 
 struct Shared {
     plugin: Plugin,
@@ -64,7 +70,7 @@ impl Connection {
         let egress = Arc::new(Egress::new(plugin, &site, None)?);
         let calls = Semaphore::new(manifest.limits.parallel_calls as usize);
         let shared = Shared { plugin: plugin.clone(), site, recall: Mutex::default(), calls };
-        Ok(Self { shared: Arc::new(shared), egress, interceptor: None })
+        Ok(Self { shared: Arc::new(shared), egress, interceptor: None, meter: None })
     }
 
     pub fn plugin(&self) -> &Plugin {
@@ -78,6 +84,10 @@ impl Connection {
     /// The same connection, with every exchange passing through `interceptor`.
     pub fn intercepted(&self, interceptor: Arc<dyn Interceptor>) -> Self {
         Self { interceptor: Some(interceptor), ..self.clone() }
+    }
+
+    pub fn metered(&self, meter: Meter) -> Self {
+        Self { meter: Some(meter), ..self.clone() }
     }
 
     /// The same connection, presenting a certificate that the cloud has yet to trust.

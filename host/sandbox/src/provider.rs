@@ -154,6 +154,20 @@ impl Provider {
         R: Checked,
         (Result<R, v0_1::Error>,): ComponentNamedList + Lift + Send + Sync + 'static,
     {
+        let began = std::time::Instant::now();
+        let outcome = self.run::<A, R>(function, arguments).await;
+        if let Some(meter) = &self.connection().meter {
+            meter(function.to_string(), outcome.as_ref().err().map(|it| it.kind), began.elapsed());
+        }
+        outcome
+    }
+
+    async fn run<A, R>(&self, function: Function, arguments: A) -> Result<R::Output, CloudError>
+    where
+        A: ComponentNamedList + Lower + Send + Sync,
+        R: Checked,
+        (Result<R, v0_1::Error>,): ComponentNamedList + Lift + Send + Sync + 'static,
+    {
         let (connection, limits) = (self.connection(), self.limits());
         let plugin = connection.plugin();
         let _turn = connection.calls().acquire().await;

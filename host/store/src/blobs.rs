@@ -6,7 +6,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     pin::pin,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock, Weak},
     time::{Duration, SystemTime},
 };
 
@@ -18,7 +18,7 @@ use tokio::{
     io::{AsyncWriteExt, BufWriter},
 };
 
-use crate::{Error, directory};
+use crate::{Bucket, Error, directory};
 
 /// Holds blobs that are still arriving.
 const INCOMING: &str = "incoming";
@@ -32,6 +32,10 @@ pub struct Blobs {
     dir: Arc<Path>,
     /// Keeps a blob from being stored or renewed between being found stale and being deleted.
     turn: Arc<Mutex<Pins>>,
+    /// With one, the directory is only a cache of it.
+    bucket: Arc<RwLock<Option<Bucket>>>,
+    /// One is held while a blob is fetched, so that many agents cause one download.
+    fetching: Arc<[tokio::sync::Mutex<()>; 16]>,
 }
 
 impl Blobs {
@@ -43,12 +47,62 @@ impl Blobs {
         let incoming = dir.join(INCOMING);
         unless_missing(std::fs::remove_dir_all(&incoming)).map_err(Error::io(&incoming))?;
         std::fs::create_dir(&incoming).map_err(Error::io(&incoming))?;
-        Ok(Self { dir: dir.into(), turn: Arc::default() })
+        Ok(Self {
+            dir: dir.into(),
+            turn: Arc::default(),
+            bucket: Arc::default(),
+            fetching: Arc::default(),
+        })
+    }
+
+    /// From now on, blobs go to this bucket too, and come from it if they are not here.
+    pub fn share(&self, bucket: Option<Bucket>) {
+        *self.bucket.write().unwrap_or_else(PoisonError::into_inner) = bucket;
+    }
+
+    pub fn bucket(&self) -> Option<Bucket> {
+        self.bucket.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Stores at most `limit` bytes, and returns their digest and size once they are durable.
     /// A transfer that fails or is dropped leaves nothing behind.
     pub async fn put<B: AsRef<[u8]>, E: Display>(
+        &self,
+        chunks: impl Stream<Item = Result<B, E>>,
+        limit: u64,
+        expected: Option<Digest>,
+    ) -> Result<(Digest, u64), Error> {
+        let (digest, size) = self.put_here(chunks, limit, expected).await?;
+        self.keep(digest).await.map(|_| (digest, size))
+    }
+
+    /// Says whether a blob exists. If so it is now here and in any bucket, for another grace.
+    pub async fn keep(&self, digest: Digest) -> Result<bool, Error> {
+        let is_here = self.fetch(digest).await? && self.renew(digest);
+        if let Some(bucket) = self.bucket().filter(|_| is_here) {
+            bucket.renew(digest).await?;
+            if !bucket.has(digest).await? {
+                bucket.put(digest, self.read(digest).await?.0).await?;
+            }
+        }
+        Ok(is_here)
+    }
+
+    /// Says whether a blob exists. If so it is now here.
+    pub async fn fetch(&self, digest: Digest) -> Result<bool, Error> {
+        let Some(bucket) = self.bucket().filter(|_| !self.contains(digest)) else {
+            return Ok(self.contains(digest));
+        };
+        let lane = digest.to_string().bytes().map(usize::from).sum::<usize>() % self.fetching.len();
+        let _turn = self.fetching[lane].lock().await;
+        if !self.contains(digest) {
+            let Some(chunks) = bucket.get(digest).await? else { return Ok(false) };
+            self.put_here(chunks, u64::MAX, Some(digest)).await?;
+        }
+        Ok(true)
+    }
+
+    async fn put_here<B: AsRef<[u8]>, E: Display>(
         &self,
         chunks: impl Stream<Item = Result<B, E>>,
         limit: u64,
@@ -90,6 +144,7 @@ impl Blobs {
 
     /// The blob and its size. It stays readable even if it is then removed.
     pub async fn read(&self, digest: Digest) -> Result<(File, u64), Error> {
+        self.fetch(digest).await?;
         let path = self.path(digest);
         let file = unless_missing(File::open(&path).await).map_err(Error::io(&path))?;
         let file = file.ok_or(Error::NoBlob(digest))?;

@@ -21,6 +21,9 @@ pub const FORMAT: u32 = 1;
 pub const FORMAT_FILE: &str = "store.format";
 pub const KEY_FILE: &str = "store.key";
 pub const DATABASE_FILE: &str = "store.redb";
+/// Follows the version in the format file, once the records are a cluster's.
+const MOVED: &str = "etcd";
+
 const LOCK_FILE: &str = "store.lock";
 
 /// A store's directory, held by this process alone.
@@ -30,7 +33,8 @@ pub struct Directory {
     _lock: Lock,
 }
 
-struct Lock(File);
+/// Keeps any other controller out of a directory.
+pub struct Lock(File);
 
 impl Drop for Lock {
     /// Closing is not enough while a child that has not yet run its program shares the file.
@@ -75,19 +79,44 @@ impl Directory {
     }
 }
 
-fn has_format(dir: &Path) -> Result<bool, Error> {
+/// None if the directory has no format yet, and otherwise whether its records have moved.
+fn read_format(dir: &Path) -> Result<Option<bool>, Error> {
     let path = dir.join(FORMAT_FILE);
     let bytes = match fs::read(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         read => read.map_err(Error::io(&path))?,
     };
-    match String::from_utf8_lossy(&bytes).trim().parse() {
-        Ok(FORMAT) => Ok(true),
-        Ok(found) if found > FORMAT => {
+    let text = String::from_utf8_lossy(&bytes);
+    let (version, place) = text.trim().split_once(' ').unwrap_or((text.trim(), ""));
+    match (version.parse(), place) {
+        (Ok(FORMAT), "" | MOVED) => Ok(Some(place == MOVED)),
+        (Ok(found), _) if found > FORMAT => {
             Err(Error::NewerFormat { dir: dir.into(), found, supported: FORMAT })
         }
         _ => Err(Error::damaged(&path, "it does not hold a format version")),
     }
+}
+
+fn has_format(dir: &Path) -> Result<bool, Error> {
+    match read_format(dir)? {
+        Some(true) => Err(Error::Moved(dir.into())),
+        found => Ok(found.is_some()),
+    }
+}
+
+pub fn has_moved(dir: &Path) -> Result<bool, Error> {
+    Ok(read_format(dir)? == Some(true))
+}
+
+/// From this one step on, no store opens in the directory, whatever database it has.
+pub fn mark_moved(dir: &Path) -> Result<(), Error> {
+    create_private_dir(dir)?;
+    write_whole(&dir.join(FORMAT_FILE), format!("{FORMAT} {MOVED}\n").as_bytes())
+}
+
+/// Takes the lock of a directory whose records have moved.
+pub fn lock_moved(dir: &Path) -> Result<Lock, Error> {
+    lock(dir)
 }
 
 fn lock(dir: &Path) -> Result<Lock, Error> {
@@ -122,7 +151,8 @@ fn create_database(dir: &Path) -> Result<(), Error> {
     create_whole(&path, |file| Records::open(FileBackend::new(file), key, &path)?.mark_key())
 }
 
-fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+/// Replaces a file in one durable step. Only its owner can read it.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<(), Error> {
     create_whole(path, |mut file| {
         file.write_all(bytes).and_then(|()| file.sync_all()).map_err(Error::io(path))
     })

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use coven_model::{Digest, Refusal, RefusalKind};
+use coven_model::{Digest, Refusal, RefusalKind, cluster::Seat};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -25,6 +25,20 @@ pub enum Error {
     Io { path: PathBuf, cause: String },
     #[error("the store has stopped")]
     Stopped,
+    #[error("the records in {0} have moved to etcd")]
+    Moved(PathBuf),
+    #[error("the controller cannot reach a quorum of etcd ({0})")]
+    NoQuorum(String),
+    #[error("cannot use etcd: {0}")]
+    EtcdRefused(String),
+    #[error("etcd is out of space")]
+    EtcdFull,
+    #[error("etcd holds nothing under {0}")]
+    NoCluster(String),
+    #[error("this node has lost its lease in etcd")]
+    Deposed,
+    #[error("cannot use S3: {0}")]
+    Bucket(String),
     #[error("blob {0} not found")]
     NoBlob(Digest),
     #[error("the file is over the limit of {0} bytes")]
@@ -63,10 +77,26 @@ impl From<Error> for Refusal {
             }
             Error::Full(_) => (Unavailable, Some("free some space there, then try again")),
             Error::Io { .. } | Error::Stopped => (Unavailable, None),
+            Error::Moved(_) => (Conflict, None),
+            Error::NoQuorum(_) => {
+                (Unavailable, Some("bring most of etcd's members back; workloads run on meanwhile"))
+            }
+            Error::EtcdRefused(_) => {
+                (Unavailable, Some("check its URLs, its certificates, and the user's role"))
+            }
+            Error::EtcdFull => {
+                (Unavailable, Some("compact and defragment it, then disarm its alarm"))
+            }
+            Error::NoCluster(_) => {
+                (Unavailable, Some("check its URLs in cluster.json, or restore a backup"))
+            }
+            Error::Deposed => (Unavailable, Some("try again")),
+            Error::Bucket(_) => (Unavailable, Some("check the bucket, its endpoint and its keys")),
             Error::NoBlob(_) => (NotFound, None),
             Error::TooLarge(_) => (Invalid, None),
             Error::WrongDigest { .. } | Error::Interrupted(_) => (Invalid, Some("send it again")),
         };
-        Self { hint: hint.map(Into::into), ..Self::new(kind, error.to_string()) }
+        let elsewhere = matches!(error, Error::NoQuorum(_) | Error::Deposed).then_some(Seat::Any);
+        Self { hint: hint.map(Into::into), elsewhere, ..Self::new(kind, error.to_string()) }
     }
 }

@@ -1,25 +1,36 @@
 //! Durable records and blobs.
 //!
 //! A [`Store`] keeps each owner's records, encrypted, in one redb file. [`Blobs`] keeps large
-//! files beside it, by digest.
+//! files beside it, by digest. A cluster keeps them in [`etcd`] and a [`Bucket`] instead, and a
+//! [`Shelf`] is one owner's records in either place.
 
 mod blobs;
+mod bucket;
 mod directory;
 mod error;
+pub mod etcd;
 mod records;
 mod seal;
+mod shelf;
 #[cfg(test)]
 mod tests;
 mod writer;
 
-use std::{fmt, path::Path, sync::Arc};
+use std::{collections::BTreeMap, fmt, path::Path, sync::Arc};
 
 use coven_model::{
     ModelUuid,
     records::{Change, Stored},
 };
 
-pub use self::{blobs::Blobs, directory::FORMAT, error::Error};
+pub use self::{
+    blobs::Blobs,
+    bucket::Bucket,
+    directory::{FORMAT, Lock, has_moved, lock_moved, mark_moved, write_whole},
+    error::Error,
+    shelf::Shelf,
+    writer::Frozen,
+};
 use self::{
     directory::Directory,
     writer::{Edit, Writer},
@@ -41,6 +52,24 @@ impl fmt::Display for Owner {
             Self::Model(uuid) => write!(f, "model {uuid}"),
         }
     }
+}
+
+impl Owner {
+    fn named(text: &str) -> Option<Self> {
+        match text.strip_prefix("model ") {
+            Some(uuid) => uuid.parse().ok().map(Self::Model),
+            None => (text == Self::Registry.to_string()).then_some(Self::Registry),
+        }
+    }
+}
+
+/// The clients of etcd and S3 take whichever provider the process has.
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but is what the rest of coven uses"
+)]
+fn use_ring_for_tls() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 /// The records of one controller. Calls take effect in the order in which they are made, whether
@@ -77,5 +106,10 @@ impl Store {
     /// Deletes all of the owner's records.
     pub fn erase(&self, owner: Owner) -> impl Future<Output = Result<(), Error>> + Send + use<> {
         self.0.edit(owner, Edit::Erase)
+    }
+
+    /// Gives every owner's records. Later calls wait until the [`Frozen`] is dropped.
+    pub async fn freeze(&self) -> Result<(BTreeMap<Owner, Stored>, Frozen), Error> {
+        self.0.freeze().await
     }
 }

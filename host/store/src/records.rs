@@ -1,6 +1,7 @@
 //! Sealed records in an open redb database, with a table for each owner.
 
 use std::{
+    collections::BTreeMap,
     io,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
@@ -9,7 +10,7 @@ use std::{
 use coven_model::records::Stored;
 use redb::{
     Database, ReadableDatabase, ReadableTable, StorageBackend, TableDefinition, TableError,
-    WriteTransaction,
+    TableHandle, WriteTransaction,
 };
 
 use crate::{Error, Owner, seal::Key, writer::Edit};
@@ -77,6 +78,14 @@ impl Records {
             }
             Ok(stored)
         })
+    }
+
+    pub fn load_all(&self) -> Result<BTreeMap<Owner, Stored>, Error> {
+        let owners: Vec<_> = guarded(&self.path, || {
+            let reading = self.database.begin_read()?;
+            Ok(reading.list_tables()?.filter_map(|table| Owner::named(table.name())).collect())
+        })?;
+        owners.into_iter().map(|owner| Ok((owner, self.load(owner)?))).collect()
     }
 
     /// Makes the edits in order, in one durable transaction.

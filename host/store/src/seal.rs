@@ -22,6 +22,11 @@ impl Key {
         Self(hmac::Key::new(hmac::HMAC_SHA256, secret))
     }
 
+    /// The text is random, and no passphrase.
+    pub fn from_text(secret: &str) -> Self {
+        Self(hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()))
+    }
+
     pub fn seal(&self, table: &str, key: &str, value: &[u8]) -> std::io::Result<Vec<u8>> {
         let salt: [u8; SALT_LEN] = random()?;
         let mut sealed = Vec::with_capacity(value.len() + CHACHA20_POLY1305.tag_len() + SALT_LEN);

@@ -2,6 +2,7 @@ mod blobs;
 mod disk;
 mod faults;
 mod files;
+mod shared;
 
 use coven_model::{ModelUuid, records::Change};
 

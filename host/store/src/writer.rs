@@ -30,7 +30,14 @@ struct Pending {
 enum Job {
     Edit(Pending),
     Load(Owner, Reply<Stored>),
+    /// The thread goes on when the other end of the channel is dropped.
+    Freeze(Reply<BTreeMap<Owner, Stored>>, mpsc::Receiver<()>),
     Stop,
+}
+
+/// While this lives, the store does nothing.
+pub struct Frozen {
+    _thaw: mpsc::Sender<()>,
 }
 
 pub struct Writer {
@@ -61,6 +68,11 @@ impl Writer {
     ) -> impl Future<Output = Result<(), Error>> + use<> {
         let (reply, answer) = oneshot::channel();
         self.submit(Job::Edit(Pending { owner, edit, reply }), answer)
+    }
+
+    pub async fn freeze(&self) -> Result<(BTreeMap<Owner, Stored>, Frozen), Error> {
+        let ((reply, answer), (thaw, thawed)) = (oneshot::channel(), mpsc::channel());
+        Ok((self.submit(Job::Freeze(reply, thawed), answer).await?, Frozen { _thaw: thaw }))
     }
 
     fn submit<T>(
@@ -99,6 +111,11 @@ impl<F: Fn() -> Result<Records, Error>> State<F> {
                     Job::Load(owner, reply) => {
                         self.commit(&mut group);
                         let _ = reply.send(self.load(owner));
+                    }
+                    Job::Freeze(reply, thawed) => {
+                        self.commit(&mut group);
+                        let _ = reply.send(self.with_records(Records::load_all));
+                        let _ = thawed.recv();
                     }
                     Job::Stop => return self.commit(&mut group),
                 }

@@ -1,6 +1,9 @@
 //! One connection, from its `Hello` until it is lost.
 
-use std::{collections::BTreeMap, convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap, convert::Infallible, io::ErrorKind::UnexpectedEof, net::IpAddr,
+    sync::Arc, time::Duration,
+};
 
 use anyhow::{Context, Result, bail};
 use coven_api::{
@@ -93,6 +96,8 @@ impl Session<'_> {
             let patience = self.lease() / 2;
             let frame = timeout(patience, stream.next()).await.ok();
             let frame = frame.with_context(|| format!("it said nothing for {patience:?}"))?;
+            let frame =
+                frame.filter(|it| !it.as_ref().is_err_and(|why| why.kind() == UnexpectedEof));
             match frame.context("it hung up")?? {
                 ToAgent::View { serial, mut view, rosters, surroundings } => {
                     Arc::make_mut(&mut view).restore_rosters(last.as_deref(), rosters);
@@ -144,15 +149,18 @@ impl Session<'_> {
         // No ping precedes the first view, so that a pong never vouches for a stale one.
         self.ping.notified().await;
         let (mut idle, mut next_ping) = (self.link.idle.subscribe(), Instant::now());
-        let mut carrying = JoinSet::new();
+        let (mut next_look, mut carrying) = (Instant::now(), JoinSet::new());
         loop {
             let mut frames = Vec::new();
             tokio::select! {
-                () = self.ping.notified() => next_ping = Instant::now(),
+                () = self.ping.notified() => (next_ping, next_look) = (Instant::now(), Instant::now()),
                 () = self.echo.notified() => frames.push(FromAgent::Echo),
                 () = sleep_until(next_ping) => {
-                    next_ping = Instant::now() + self.lease() / 6;
+                    next_ping = Instant::now() + agent::ping_interval(self.lease());
                     frames.push(FromAgent::Ping(self.began.elapsed().as_millis().try_into()?));
+                }
+                () = sleep_until(next_look) => {
+                    next_look = Instant::now() + self.lease() / 6;
                     frames.extend(self.new_facts());
                 }
                 Some((request, waiter)) = queue.recv() => {

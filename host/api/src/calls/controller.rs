@@ -29,6 +29,9 @@ pub struct ControllerDetails {
     pub default_region: Option<String>,
     /// Who is asking.
     pub user: UserName,
+    /// Empty unless it is a cluster.
+    #[serde(default)]
+    pub nodes: Vec<super::NodeDetails>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -129,7 +129,7 @@ impl Dialer {
             tokio::spawn(driver.with_upgrades());
             Ok(sender)
         });
-        Ok(Connection { sender: sender.await?, address: address.into(), local })
+        Ok(Connection { sender: sender.await?, address: address.into(), local, nodes: None })
     }
 
     /// Waits for `work` for as long as the controller at `address` answers pings.
@@ -218,6 +218,8 @@ pub struct Connection {
     sender: http1::SendRequest<Body>,
     pub address: String,
     pub local: SocketAddr,
+    /// The [`crate::NODES_HEADER`] of the last answer.
+    pub nodes: Option<HeaderValue>,
 }
 
 impl Connection {
@@ -231,7 +233,9 @@ impl Connection {
 
     pub async fn send(&mut self, request: Request<Body>) -> Result<Response<Incoming>, Failure> {
         self.sender.ready().await.map_err(|error| self.lost(&error))?;
-        self.sender.send_request(request).await.map_err(|error| self.lost(&error))
+        let reply = self.sender.send_request(request).await.map_err(|error| self.lost(&error))?;
+        self.nodes = reply.headers().get(crate::NODES_HEADER).cloned();
+        Ok(reply)
     }
 
     pub async fn read(

@@ -9,9 +9,9 @@ use std::{
 use bytes::Bytes;
 use coven_model::{Digest, ModelUuid, Refusal, Secret};
 use futures_util::{TryStreamExt, future::BoxFuture};
-use http::{HeaderValue, Method, Request, StatusCode, header};
+use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, StreamBody};
-use hyper::body::Frame;
+use hyper::body::{Frame, Incoming};
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::{Instant, sleep};
 use tokio_util::io::ReaderStream;
@@ -31,6 +31,7 @@ pub struct Client {
     dialer: Dialer,
     authorization: HeaderValue,
     idle: Arc<Mutex<Vec<Connection>>>,
+    nodes: Arc<Mutex<Option<HeaderValue>>>,
 }
 
 impl Client {
@@ -39,6 +40,7 @@ impl Client {
             dialer: Dialer::new(endpoint, None)?,
             authorization: dial::authorization(token.expose())?,
             idle: Arc::default(),
+            nodes: Arc::default(),
         })
     }
 
@@ -46,6 +48,21 @@ impl Client {
     pub fn with_patience(mut self, patience: Duration) -> Self {
         self.dialer.patience = patience;
         self
+    }
+
+    /// The addresses of a cluster's nodes, if an answer has named them since this was last asked.
+    pub fn take_nodes(&self) -> Option<Vec<String>> {
+        let header = self.nodes.lock().ok()?.take()?;
+        Some(header.to_str().ok()?.split(',').map(String::from).collect())
+    }
+
+    /// Sends someone else's request as it is, on a connection of its own. Patience is only for
+    /// dialling: the caller decides how long to wait for the answer.
+    pub async fn pass_on(&self, request: Request<Bytes>) -> Result<Response<Incoming>, Error> {
+        let dialled = self.dialer.dial(self.dialer.deadline()).await;
+        let mut connection = dialled.map_err(Error::Unreachable)?;
+        let reply = connection.send(request.map(dial::body)).await;
+        reply.map_err(|failure| Error::Unanswered(vec![failure]))
     }
 
     pub async fn call<C: Call>(&self, call: &C) -> Result<C::Reply, Error> {
@@ -207,6 +224,9 @@ impl Client {
         request.headers_mut().insert(header::AUTHORIZATION, self.authorization.clone());
         let address = connection.address.clone();
         let reply = self.dialer.watch(&address, connection.exchange(request)).await?;
+        if let Ok(mut nodes) = self.nodes.lock() {
+            *nodes = connection.nodes.take();
+        }
         if let Ok(mut idle) = self.idle.lock() {
             idle.push(connection);
         }

@@ -76,11 +76,31 @@ impl Footprint {
         erased.map_err(|why| why.at(format_args!("cannot clean up on cloud \"{}\"", self.cloud)))
     }
 
-    async fn try_erase(&self) -> Result<(), Refusal> {
+    /// The start of another machine of the same controller, under a mark of its own.
+    pub fn sibling(&self) -> Self {
+        let model = ModelUuid(uuid::Uuid::new_v4());
+        Self { model, keys: Vec::new(), certificate: None, ..self.clone() }
+    }
+
+    /// Removes only the one machine of the controller that this stands for.
+    pub async fn erase_machine(&self) -> Result<(), Refusal> {
+        if !self.keys.is_empty() {
+            let own = self.direct()?.provider(self.model);
+            finish(async || own.stop(&self.keys, &[]).await).await?;
+            finish(async || own.clean_up().await).await?;
+        }
+        Ok(())
+    }
+
+    pub fn direct(&self) -> Result<Direct, Refusal> {
         local::use_plugin(self.plugin.as_deref().map(PluginFile::without_signatures).transpose()?);
         let place = CloudRegion { cloud: self.cloud.clone(), region: self.region.clone() };
         let place = local::resolve(&place, self.credential.as_ref())?;
-        let direct = Direct::of(&place, self)?;
+        Direct::of(&place, self)
+    }
+
+    async fn try_erase(&self) -> Result<(), Refusal> {
+        let direct = self.direct()?;
         let own = direct.provider(self.model);
         let mut progress = Progress::new();
         // The controller goes first, so that it cannot start anything behind us.

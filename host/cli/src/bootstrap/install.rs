@@ -1,14 +1,21 @@
 //! From a cloud and a credential to a controller running on a new machine.
 
-use std::{fs, net::SocketAddr, path::PathBuf};
+use std::{
+    fs,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
 
-use coven_controller::{Initialised, Setup};
+use coven_api::DEFAULT_PORT;
+use coven_controller::{Initialised, Setup, backup::Site};
 use coven_model::{
     Arch, InstanceId, Refusal, Secret,
+    cluster::Membership,
     provider::{Address, Instance, InstanceState, Owner},
     state::SshHost,
 };
 use coven_sandbox::Provider;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Footprint, POLL, finish, insist,
@@ -26,6 +33,14 @@ use crate::{
 /// The name of the controller's machine in its `known_hosts` file.
 pub const HOST_ALIAS: &str = "controller";
 
+/// A new machine that admits this client.
+struct Machine {
+    login: Login,
+    arch: Arch,
+    /// With the controller's port. The cloud's own machines do best with the first, which is private.
+    addresses: Vec<String>,
+}
+
 /// Gives what the controller said of itself, and where this client may find it.
 pub async fn install(
     here: &Here,
@@ -34,14 +49,62 @@ pub async fn install(
     wanted: &Wanted,
     mut setup: Setup,
 ) -> Result<(Initialised, Vec<String>), Refusal> {
-    let mut progress = Progress::new();
-    progress.step(format!("Starting the controller's machine on cloud \"{}\"", footprint.cloud));
-    let user_data = user_data(here, &setup.ssh_keys).await?;
+    let (mut progress, port) = (Progress::new(), setup.listen.port());
     let ssh_keys = setup.ssh_keys.clone();
-    let launch = Launch { provider, wanted, port: setup.listen.port(), ssh_keys, user_data };
+    let launch =
+        Launch { provider, wanted, port, user_data: user_data(here, &ssh_keys).await?, ssh_keys };
+    let Machine { login, arch, mut addresses } =
+        start(here, &launch, footprint, &mut progress).await?;
+    let agents = std::mem::take(&mut setup.agents);
+    upload(&login, agents.into_iter().map(|(of, path)| (agent_name(of, arch), path))).await?;
+    if setup.advertise.is_empty() {
+        setup.advertise = addresses.clone();
+    }
+    addresses.reverse();
+    Ok((run_installer(&login, "install-controller", &setup).await?, addresses))
+}
+
+/// Puts one more node on a new machine, and gives its addresses. `here` is the node's directory.
+pub async fn install_node(
+    here: &Here,
+    provider: &Provider,
+    footprint: &mut Footprint,
+    wanted: &Wanted,
+    (membership, mut ssh_keys): (Membership, Vec<String>),
+) -> Result<Vec<String>, Refusal> {
+    ssh_keys.push(here.make_ssh_key().await?);
+    let (port, user_data) = (DEFAULT_PORT, user_data(here, &ssh_keys).await?);
+    let launch = Launch { provider, wanted, port, ssh_keys, user_data };
+    let Machine { login, addresses, .. } =
+        start(here, &launch, footprint, &mut Progress::new()).await?;
+    let site = Site { listen: (Ipv4Addr::UNSPECIFIED, port).into(), advertise: addresses };
+    run_installer(&login, "install-node", &(membership, site)).await
+}
+
+async fn run_installer<R: DeserializeOwned>(
+    login: &Login,
+    command: &str,
+    order: &impl Serialize,
+) -> Result<R, Refusal> {
+    let garbled = |_| Refusal::invalid("the controller's installer gave a garbled answer");
+    let input = serde_json::to_vec(order).map_err(garbled)?;
+    let script = format!("exec \"${{COVEN_ROOT:-}}/{HOME}/bin/coven\" {command}");
+    let said = login.run(&script, &input[..]).await?;
+    serde_json::from_str(said.lines().last().unwrap_or_default()).map_err(garbled)
+}
+
+/// Starts a machine, and puts `coven` on it.
+async fn start(
+    here: &Here,
+    launch: &Launch<'_>,
+    footprint: &mut Footprint,
+    progress: &mut Progress,
+) -> Result<Machine, Refusal> {
+    let Launch { provider, wanted, port, .. } = *launch;
+    progress.step(format!("Starting the controller's machine on cloud \"{}\"", footprint.cloud));
     let mut waiting_for = "the cloud to start it".to_owned();
     let reached = tokio::time::timeout(wanted.timeout, async {
-        let id = launch.run(footprint, &here.footprint(), &mut progress).await?;
+        let id = launch.run(footprint, &here.footprint(), progress).await?;
         progress.step(format!("Waiting for SSH on instance {id}"));
         reach(here, provider, &id, &mut waiting_for).await
     });
@@ -56,24 +119,11 @@ pub async fn install(
     finish(async || provider.stop(&footprint.keys, keep).await).await?;
 
     progress.step(format!("Installing the controller on {}", login.host.host));
-    let agents = std::mem::take(&mut setup.agents);
-    let files = agents.into_iter().map(|(arch, path)| (agent_name(arch, survey.arch), path));
-    upload(&login, files.chain([("coven".into(), binaries::find("coven", survey.arch)?)])).await?;
-    // The cloud's own machines do best with a private address, and this computer with a public one.
+    upload(&login, [("coven".into(), binaries::find("coven", survey.arch)?)].into_iter()).await?;
     let mut addresses = instance.addresses;
     addresses.sort_by_key(|address| address.public);
-    let at_port = |address: &Address| SocketAddr::new(address.ip, setup.listen.port()).to_string();
-    let mut addresses: Vec<String> = addresses.iter().map(at_port).collect();
-    if setup.advertise.is_empty() {
-        setup.advertise = addresses.clone();
-    }
-    addresses.reverse();
-    let garbled = |_| Refusal::invalid("the controller's installer gave a garbled answer");
-    let input = serde_json::to_vec(&setup).map_err(garbled)?;
-    let script = format!("exec \"${{COVEN_ROOT:-}}/{HOME}/bin/coven\" install-controller");
-    let said = login.run(&script, &input[..]).await?;
-    let made = serde_json::from_str(said.lines().last().unwrap_or_default()).map_err(garbled)?;
-    Ok((made, addresses))
+    let at_port = |address: &Address| SocketAddr::new(address.ip, port).to_string();
+    Ok(Machine { login, arch: survey.arch, addresses: addresses.iter().map(at_port).collect() })
 }
 
 /// As [`binaries::find`] will look for it on the controller's machine.

@@ -21,7 +21,7 @@ use coven_sandbox::{Connection, Grants, Level, Provider, Sandbox, Scope};
 
 pub use self::{
     footprint::Footprint,
-    install::{HOST_ALIAS, install, upload},
+    install::{HOST_ALIAS, install, install_node, upload},
     launch::Wanted,
     vetting::{Vetted, Vetting},
 };

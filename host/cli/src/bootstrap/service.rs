@@ -3,7 +3,7 @@
 use std::{env, net::SocketAddr, path::PathBuf, process::Stdio};
 
 use clap::Args;
-use coven_controller::Setup;
+use coven_controller::{Setup, backup::Site};
 use coven_model::Refusal;
 use tokio::{io::AsyncWriteExt, process::Command};
 
@@ -30,6 +30,22 @@ impl InstallController {
         let made = coven_controller::initialise(&state(), setup, coven_builtins::ALL).await?;
         start().await?;
         ui::print(serde_json::json!(made))
+    }
+}
+
+/// Make this machine a node, as the JSON on standard input says, and print its addresses
+#[derive(Args)]
+#[command(hide = true)]
+pub struct InstallNode {}
+
+impl InstallNode {
+    pub async fn run(self) -> Result {
+        let (membership, mut site): (_, Site) = serde_json::from_reader(std::io::stdin().lock())
+            .map_err(|_| Refusal::invalid("standard input does not describe a node"))?;
+        keep_to_own_address(&mut site.listen);
+        let addresses = coven_controller::initialise_node(&state(), &membership, &site)?;
+        start().await?;
+        ui::print(serde_json::json!(addresses))
     }
 }
 

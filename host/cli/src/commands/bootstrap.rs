@@ -345,6 +345,7 @@ fn account(
         region: footprint.region.clone(),
         current_model: None,
         here,
+        nodes: Vec::new(),
     }
 }
 
@@ -390,7 +391,7 @@ pub fn interruption(what: &'static str) -> Result<impl Future<Output = Refusal>,
 }
 
 /// The public halves of the keys that `ssh` offers by default.
-fn own_ssh_keys() -> Vec<String> {
+pub fn own_ssh_keys() -> Vec<String> {
     let read = |name| {
         let path = std::env::home_dir()?.join(".ssh").join(name);
         Some(std::fs::read_to_string(path).ok()?.parse::<SshKey>().ok()?.to_string())

@@ -2,12 +2,14 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Args;
 use coven_api::calls::{self, ListModels};
-use coven_model::{CloudName, ControllerName, ControllerUuid, JUJU_VERSION, ModelUuid, UserName};
+use coven_model::{
+    CloudName, ControllerName, ControllerUuid, JUJU_VERSION, ModelUuid, RefusalKind, UserName,
+};
 use serde::Serialize;
 
 use crate::{
     arguments::CloudRegion,
-    error::Result,
+    error::{Error, Result},
     files::{self, Account},
     here::Here,
     session::{Controller, QualifiedName},
@@ -114,6 +116,8 @@ pub struct ShowController {
 struct Description {
     details: Details,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    controller_nodes: BTreeMap<String, Node>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     models: BTreeMap<String, ModelSize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     current_model: Option<String>,
@@ -144,6 +148,16 @@ struct ModelSize {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+struct Node {
+    /// `up`, `down`, or `pending` until it is installed.
+    status: &'static str,
+    ha_primary: bool,
+    addresses: Vec<String>,
+    models: Vec<String>,
+}
+
+#[derive(Serialize)]
 struct Login {
     user: UserName,
 }
@@ -163,7 +177,21 @@ impl ShowController {
 async fn describe(controller: &Controller) -> Result<Description> {
     let account = &controller.account;
     let details = controller.call(&calls::ShowController {}).await?;
-    let models = controller.call(&ListModels {}).await?.into_iter().map(|model| {
+    let models = controller.call(&ListModels {}).await?;
+    let nodes = details.nodes.into_iter().map(|node| {
+        let status = match (node.up, node.addresses.is_empty()) {
+            (_, true) => "pending",
+            (true, _) => "up",
+            (false, _) => "down",
+        };
+        let own = models.iter().filter(|model| node.models.contains(&model.uuid));
+        let models =
+            own.map(|model| QualifiedName::from(model).as_seen_by(&account.user)).collect();
+        let shown = Node { status, ha_primary: node.primary, addresses: node.addresses, models };
+        (node.id.to_string(), shown)
+    });
+    let controller_nodes = nodes.collect();
+    let models = models.into_iter().map(|model| {
         let size = ModelSize {
             model_uuid: model.uuid,
             machine_count: model.machines.len(),
@@ -177,10 +205,11 @@ async fn describe(controller: &Controller) -> Result<Description> {
             agent_version: JUJU_VERSION,
             coven_version: details.version,
             pid: details.pid,
-            log: Here::of(controller).ok().map(|here| here.log()),
+            log: Here::of(controller).ok().and_then(|here| here.log_of(details.pid)),
             advertised: details.addresses,
             known: account.into(),
         },
+        controller_nodes,
         models: models.collect(),
         current_model: account.current_model.as_ref().map(ToString::to_string),
         account: Login { user: details.user },
@@ -203,6 +232,12 @@ impl StartController {
         let name = &controller.name;
         if here.start(&controller).await? {
             ui::note(format!("Started controller \"{name}\""));
+            if !controller.account.nodes.is_empty()
+                && let Err(Error::Refused(why)) = controller.call(&calls::ShowController {}).await
+                && why.kind == RefusalKind::Unavailable
+            {
+                ui::warn(why.at("it cannot serve yet"));
+            }
         } else {
             controller.call(&calls::ShowController {}).await?;
             ui::note(format!("Controller \"{name}\" is running already"));

@@ -9,6 +9,7 @@ use crate::{
     arguments::{self, Force, StorageFate},
     backup::{self, host::Host},
     bootstrap::Footprint,
+    cluster,
     error::{Error, Result},
     files::Controllers,
     here::Here,
@@ -51,6 +52,7 @@ impl DestroyController {
             }
             if self.agree(&controller).await? {
                 self.destroy_models(&controller).await?;
+                cluster::erase_machines(&here).await?;
                 if let Some(footprint) = footprint {
                     footprint.erase().await?;
                 }
@@ -66,6 +68,7 @@ impl DestroyController {
             }
             if agreed? {
                 self.destroy_models(&controller).await?;
+                cluster::erase_machines(&here).await?;
             }
         }
         if let Some(host) = Host::load(&here)? {
@@ -150,7 +153,7 @@ pub async fn destroy_models(
             for found in controller.call(&ListRelays {}).await? {
                 relay::remove(controller, found.cloud, how.force, timeout).await?;
             }
-            return Ok(());
+            return cluster::dissolve(controller).await;
         }
         let uuids: Vec<_> = models.iter().map(|model| model.uuid).collect();
         for summary in models {

@@ -69,7 +69,16 @@ impl KillController {
                 Err(other) => return Err(other),
             }
         }
+        let nodes = controller.map(|it| it.account.nodes).unwrap_or_default();
+        if !orderly && !nodes.is_empty() {
+            ui::warn(format!(
+                "its data stays in etcd and S3, and a node that this client did not add would go on \
+                 running its models; its nodes were at {}",
+                nodes.join(", ")
+            ));
+        }
         here.stop().await?;
+        crate::cluster::erase_machines(&here).await?;
         if let Some(footprint) = &footprint {
             if !here.dev_cloud().exists() {
                 footprint.erase().await?;

@@ -12,7 +12,7 @@ mod airgap;
 mod applications;
 mod autoload_credentials;
 mod bases;
-mod bootstrap;
+pub mod bootstrap;
 mod bundles;
 mod charmhub;
 mod check_cloud;
@@ -31,6 +31,7 @@ mod destroy_controller;
 mod destroy_model;
 mod dry_run;
 mod exec;
+mod ha;
 mod kill_controller;
 mod migrate;
 mod model_defaults;
@@ -116,6 +117,9 @@ commands! {
     restore_backup::RestoreBackup,
     restore_backup::ActivateController,
     upgrades::UpgradeController,
+    ha::EnableHa,
+    ha::JoinController,
+    ha::RemoveControllerNode,
 
     // Users
     users::AddUser,
@@ -269,6 +273,7 @@ commands! {
     servers::ReadRecords,
     servers::TryServing,
     service::InstallController,
+    service::InstallNode,
     host::InstallBackup,
 }
 

@@ -99,6 +99,7 @@ impl RestoreBackup {
         let made = self.make(&here, &about, passphrase, &mut progress).await;
         let (restored, addresses) = made.inspect_err(|_| here.remove_if_empty())?;
         let Restored { made, no_longer_advertised, set_aside } = restored;
+        here.set_nodes_aside()?;
         if let Some(key) = &contents.client.ssh_key {
             here.keep_ssh_key(key)?;
         }
@@ -111,6 +112,7 @@ impl RestoreBackup {
             region: registry.info.default_region.clone(),
             current_model: earlier.and_then(|account| account.current_model),
             here: self.here,
+            nodes: Vec::new(),
         };
         // The login is kept before the start, since nothing else holds it.
         Controllers::update(|known| {
@@ -191,7 +193,7 @@ async fn require_replaceable(
         Some(account) => greet(&account.endpoint, &account.token).await.is_some(),
         None => false,
     };
-    if answers || here.pid().is_some() {
+    if answers || here.nodes().iter().chain([here]).any(|it| it.pid().is_some()) {
         return Err(Refusal::conflict(format!("controller \"{name}\" is running"))
             .hint("stop it first, or restore a copy beside it with --name and --listen")
             .into());

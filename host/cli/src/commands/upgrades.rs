@@ -116,35 +116,16 @@ pub struct UpgradeController {
 impl UpgradeController {
     pub async fn run(self) -> Result {
         let (controller, mut progress) = (self.controller.open()?, Progress::new());
-        let (name, old) = (&controller.name, controller.call(&ShowProgram {}).await?);
-        let binary = self.binary.map_or_else(|| binaries::find("coven", old.arch), Ok)?;
-        binaries::architecture(&binary)?;
+        self.binary.iter().try_for_each(|binary| binaries::architecture(binary).map(drop))?;
+        let (name, nodes) = (&controller.name, crate::cluster::each_node(&controller).await?);
         let (agents, version) = self.common.agents(&controller, &mut progress).await?;
-        let program = upload(&controller, &binary, Some(old.digest), &mut progress).await?;
-        if agents.values().any(|agent| *agent == program) {
-            let message = format!("{} is a coven-agent", binary.display());
-            return Err(Error::usage(message, "give it with --agent, and a coven with --binary"));
+        let mut new = String::new();
+        for node in &nodes {
+            new = self.replace(node, &agents, version.clone(), &mut progress).await?;
         }
-
-        progress.step("Checking the new controller");
-        let Common { force, dry_run, .. } = self.common;
-        let call = calls::UpgradeController { program, version, force, dry_run };
-        let new = format!("{} ({})", controller.call(&call).await?, build(program));
-        if dry_run {
+        if self.common.dry_run {
             progress.note(format!("Controller \"{name}\" can be upgraded to {new}"));
             return Ok(());
-        }
-        if program != old.digest {
-            progress.step("Restarting the controller");
-            let running = await_restart(&controller).await?;
-            if running.digest != program {
-                let why = running.failure.unwrap_or_else(|| "its log says why".into());
-                return Err(Refusal::unavailable(format!(
-                    "the new controller did not come up: {why}"
-                ))
-                .hint("the old one is running again, and nothing was changed")
-                .into());
-            }
         }
         let relays = controller.call(&UpgradeAgents { agents }).await?;
         drop(progress);
@@ -167,6 +148,41 @@ impl UpgradeController {
                 .hint("mend that, and run this again")
                 .into()),
         }
+    }
+
+    /// Replaces the program of one process, and says with which.
+    async fn replace(
+        &self,
+        controller: &Controller,
+        agents: &Agents,
+        version: Option<Version>,
+        progress: &mut Progress,
+    ) -> Result<String> {
+        let old = controller.call(&ShowProgram {}).await?;
+        let binary = self.binary.clone().map_or_else(|| binaries::find("coven", old.arch), Ok)?;
+        let program = upload(controller, &binary, Some(old.digest), progress).await?;
+        if agents.values().any(|agent| *agent == program) {
+            let message = format!("{} is a coven-agent", binary.display());
+            return Err(Error::usage(message, "give it with --agent, and a coven with --binary"));
+        }
+
+        progress.step("Checking the new controller");
+        let Common { force, dry_run, .. } = self.common;
+        let call = calls::UpgradeController { program, version, force, dry_run };
+        let new = format!("{} ({})", controller.call(&call).await?, build(program));
+        if !dry_run && program != old.digest {
+            progress.step("Restarting the controller");
+            let running = await_restart(controller).await?;
+            if running.digest != program {
+                let why = running.failure.unwrap_or_else(|| "its log says why".into());
+                return Err(Refusal::unavailable(format!(
+                    "the new controller did not come up: {why}"
+                ))
+                .hint("the old one is running again, and nothing was changed")
+                .into());
+            }
+        }
+        Ok(new)
     }
 }
 

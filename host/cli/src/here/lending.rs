@@ -15,7 +15,7 @@ use crate::error::cannot;
 /// In a controller's directory. It holds an empty file for each lender, named as that is.
 const LENDERS: &str = "lenders";
 
-fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+pub(super) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use coven_model::{CloudName, Refusal, Timestamp};
-use coven_store::Owner;
+use coven_store::{Owner, Shelf};
 use serde::{Deserialize, Serialize};
 
 use super::Contents;
@@ -20,7 +20,7 @@ use crate::{
     setup::{advertised, free_address},
 };
 
-/// Where a restored controller is to be found.
+/// Where a restored controller, or a new node, is to be found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Site {
     pub listen: SocketAddr,
@@ -76,9 +76,12 @@ async fn fill(data: &DataDir, from: &mut dyn Read, site: Site) -> Result<Restore
     let ((mut registry, models), about, now) =
         (contents.verify()?, contents.about, Timestamp::now());
 
+    let was_alone = registry.nodes.is_empty();
     let epoch = registry.restored(about.taken, now);
-    let in_place =
-        listen == about.listen && !listen.ip().is_unspecified() && site.advertise.is_empty();
+    let in_place = was_alone
+        && listen == about.listen
+        && !listen.ip().is_unspecified()
+        && site.advertise.is_empty();
     let mut no_longer_advertised = Vec::new();
     if !in_place {
         registry.info.addresses = addresses;
@@ -90,9 +93,9 @@ async fn fill(data: &DataDir, from: &mut dyn Read, site: Site) -> Result<Restore
 
     for mut model in models {
         model.restored(epoch, now)?;
-        owner::create(&store, Owner::Model(model.info.uuid), model).await?;
+        owner::create(&Shelf::Local(store.clone(), Owner::Model(model.info.uuid)), model).await?;
     }
-    let info = &owner::create(&store, Owner::Registry, registry).await?.info;
+    let info = &owner::create(&Shelf::Local(store, Owner::Registry), registry).await?.info;
     data.set_listen_address(listen)?;
     let (ca_certificate, addresses) = (info.ca_certificate.clone(), info.addresses.clone());
     let made = Initialised { uuid: info.uuid, ca_certificate, addresses, listen, admin_token };

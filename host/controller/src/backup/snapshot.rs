@@ -29,11 +29,15 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Holds all that was acknowledged before the call. It comes from memory, so it can be had even
-    /// when the disk is full or the database damaged.
+    /// Holds all that was acknowledged before the call. Outside a cluster it comes from memory, so
+    /// it can be had even when the disk is full or the database damaged.
     pub async fn take(controller: &Controller, user: UserName) -> Result<Self, Refusal> {
         for _ in 0..TRIES {
-            let Some((registry, models)) = at_one_instant(controller) else {
+            let found = match controller.home.cluster() {
+                Some(cluster) => Some(cluster.at_one_moment().await?),
+                None => at_one_instant(controller),
+            };
+            let Some((registry, models)) = found else {
                 tokio::time::sleep(PAUSE).await;
                 continue;
             };
@@ -54,15 +58,15 @@ impl Snapshot {
         Err(Refusal::unavailable("a model is being added or moved").hint("try again after that"))
     }
 
-    pub fn require_blobs(&self, blobs: &Blobs) -> Result<(), Refusal> {
-        let Some(lost) = self.blobs.iter().find(|blob| !blobs.contains(**blob)) else {
-            return Ok(());
-        };
-        Err(Refusal::unavailable(format!(
-            "the controller has lost {}",
-            blobs.path(*lost).display()
-        ))
-        .hint("put it back, or upload that charm, resource, plugin or agent again"))
+    pub async fn require_blobs(&self, blobs: &Blobs) -> Result<(), Refusal> {
+        for &blob in self.blobs.iter() {
+            if !blobs.fetch(blob).await? {
+                let lost = format!("the controller has lost {}", blobs.path(blob).display());
+                return Err(Refusal::unavailable(lost)
+                    .hint("put it back, or upload that charm, resource, plugin or agent again"));
+            }
+        }
+        Ok(())
     }
 
     /// With no `blobs`, the list has only the records. It blocks.

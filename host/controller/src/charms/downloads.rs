@@ -83,10 +83,7 @@ pub async fn fetch(request: &ModelCaller, store: &Charmhub, file: &File) -> Resu
         Ok::<_, Refusal>(chunk.map(|chunk| (chunk, download)))
     });
     match controller.blobs.put(chunks, file.size(), Some(file.digest())).await {
-        Ok(_) => {
-            request.caller.note_upload(file.digest());
-            Ok(())
-        }
+        Ok(_) => request.caller.note_upload(file.digest()).await,
         Err(Error::WrongDigest { found, .. }) => Err(file.mismatch(found)),
         Err(Error::Interrupted(why)) => Err(file.failed(why)),
         Err(other) => Err(other.into()),

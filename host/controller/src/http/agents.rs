@@ -50,8 +50,10 @@ impl FromRequestParts<Arc<Controller>> for MachineCaller {
         let unknown =
             || Refusal::new(RefusalKind::Unauthenticated, "this is no machine of this controller");
         let who: Bearer = bearer(&parts.headers)?.expose().parse().map_err(|_| unknown())?;
-        let live = controller.model(who.model).map_err(|_| {
-            controller.registry.read().departure(who.model).map_or_else(unknown, |it| it.redirect())
+        let live = controller.model(who.model).map_err(|why| match why.elsewhere {
+            Some(_) => why,
+            None => (controller.registry.read().departure(who.model))
+                .map_or_else(unknown, |it| it.redirect()),
         })?;
         let key = parts.extensions.get::<ClientKey>().and_then(|key| key.0);
         live.state.read().admit(who.machine, key, &who.token)?;
@@ -69,7 +71,7 @@ async fn connect(caller: MachineCaller, mut request: Request) -> Result<Response
         return Err(Refusal::unsupported(format!("this controller speaks {PROTOCOL}")).into());
     }
     let upgrade = hyper::upgrade::on(&mut request);
-    live.clone().spawn(async move {
+    live.clone().spawn_on(&tokio::runtime::Handle::current(), async move {
         if let Ok(io) = upgrade.await {
             agent_link::run(controller, live, TokioIo::new(io), who, key).await;
         }

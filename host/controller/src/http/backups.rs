@@ -19,7 +19,7 @@ use coven_api::calls::{
     ShowRestore, Target, UnknownModels,
 };
 use coven_model::{
-    Refusal, Timestamp,
+    Model, Refusal, Timestamp,
     provider::{Fleet, Owner},
 };
 use futures_util::{future::join_all, stream};
@@ -29,14 +29,22 @@ use super::{
     CHUNK,
     routes::{Caller, Failure, Need, Routes},
 };
-use crate::{backup::Snapshot, controller::Controller, live_model::LiveModel};
+use crate::{backup::Snapshot, controller::Controller, survey::Glimpse, trial::Trial};
 
 /// How long a cloud has to list the controller's instances.
 const LISTING: Duration = Duration::from_secs(30);
 
 /// What a held controller answers, besides the calls that only read.
-const WHILE_HELD: [&str; 6] =
-    ["ping", "login", "logout", "reveal-secret", "advertise", "activate-controller"];
+const WHILE_HELD: [&str; 8] = [
+    "ping",
+    "healthz",
+    "metrics",
+    "login",
+    "logout",
+    "reveal-secret",
+    "advertise",
+    "activate-controller",
+];
 
 pub fn routes(routes: Routes) -> Routes {
     routes
@@ -78,7 +86,7 @@ impl Write for Pipe {
 async fn create(caller: Caller) -> Result<Body, Failure> {
     let blobs = caller.controller.blobs.clone();
     let snapshot = Snapshot::take(&caller.controller, caller.user).await?;
-    snapshot.require_blobs(&blobs)?;
+    snapshot.require_blobs(&blobs).await?;
     let (sender, mut chunks) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
         let mut pipe = BufWriter::with_capacity(CHUNK, Pipe(sender.clone()));
@@ -106,11 +114,10 @@ async fn activate(caller: Caller, _: ActivateController) -> Result<(), Refusal> 
 
 async fn list_absent(caller: Caller, _: ListAbsentAgents) -> Result<Vec<AbsentAgent>, Refusal> {
     let (registry, mut absent) = (caller.controller.registry.read(), Vec::new());
-    for live in caller.controller.models() {
-        let (model, observed) = (live.state.read(), live.observed.borrow().clone());
+    for Glimpse { model, presence } in caller.controller.glimpses().await? {
         let login = |id| Target::Machine(id).login(&model).ok();
         for (&id, machine) in model.machines.iter() {
-            if machine.join_token().is_some() && !observed.is_connected(id) {
+            if machine.join_token().is_some() && !presence.agents.contains_key(&id) {
                 let own = login(id);
                 absent.push(AbsentAgent {
                     model: model.info.name.clone(),
@@ -130,9 +137,9 @@ async fn list_unknown(caller: Caller, _: ListUnknownModels) -> Result<UnknownMod
     let registry = controller.registry.read();
     for (uuid, claim) in registry.models.iter() {
         let account = (claim.cloud.clone(), claim.region.clone(), claim.credential.clone());
-        accounts.extend(controller.model(*uuid).map(|live| (account, live)));
+        accounts.extend(controller.state_of(*uuid).await?.map(|model| (account, model)));
     }
-    let listings = join_all(accounts.values().map(|live| fleets(controller, live))).await;
+    let listings = join_all(accounts.values().map(|model| fleets(controller, model))).await;
     let (registry, mut unknown) = (controller.registry.read(), UnknownModels::default());
     for ((cloud, ..), listing) in accounts.into_keys().zip(listings) {
         let fleets = listing.unwrap_or_else(|why| {
@@ -150,8 +157,12 @@ async fn list_unknown(caller: Caller, _: ListUnknownModels) -> Result<UnknownMod
     Ok(unknown)
 }
 
-async fn fleets(controller: &Controller, live: &LiveModel) -> Result<Vec<Fleet>, Refusal> {
-    let provider = controller.access(live)?.provider;
+async fn fleets(controller: &Controller, model: &Model) -> Result<Vec<Fleet>, Refusal> {
+    let (registry, name) = (&*controller.registry.read(), &model.info.cloud);
+    registry.require_unheld()?;
+    let credential = &registry.credential_of(registry.claim(model.info.uuid)?)?;
+    let plugin = &controller.plugin_for(name)?;
+    let provider = Trial { registry, plugin, name, credential }.provider_of(model)?;
     let listed = timeout(LISTING, provider.instances(Owner::Controller)).await;
     Ok(listed.map_err(|_| Refusal::unavailable("it did not answer"))??)
 }

@@ -33,7 +33,7 @@ async fn upload(
     let digest = digest.parse()?;
     let stored = caller.controller.blobs.put(body.into_data_stream(), MAX_BLOB, Some(digest));
     stored.await.map_err(Refusal::from)?;
-    caller.note_upload(digest);
+    caller.note_upload(digest).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

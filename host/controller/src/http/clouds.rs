@@ -76,10 +76,10 @@ async fn update(caller: Caller, call: UpdateCloud) -> Result<Warnings, Refusal> 
     let mut draft = controller.registry_with(&name);
     draft.update_cloud(&name, cloud.clone())?;
     for (uuid, claim) in draft.models.iter().filter(|(_, claim)| claim.cloud == name) {
-        let Ok(live) = controller.model(*uuid) else { continue };
+        let Some(glimpse) = controller.glimpse(*uuid).await? else { continue };
         let credential = &draft.credential_of(claim)?;
         let trial = Trial { registry: &draft, plugin: &plugin, name: &name, credential };
-        let Some(objection) = trial.for_model(&live).await? else { continue };
+        let Some(objection) = trial.for_model(&glimpse).await? else { continue };
         // A cloud that fails only holds its models up, and its credential may be next to change.
         let only_failed = matches!(objection, Objection::Failed(_));
         let refusal = objection.into_refusal().at(format_args!("model \"{}\"", claim.name));

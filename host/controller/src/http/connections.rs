@@ -1,23 +1,35 @@
 //! Accepts connections, and gives those of agents threads of their own.
 
-use std::{io, net::SocketAddr, os::fd::AsFd, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, os::fd::AsFd, sync::Arc, time::Duration};
 
-use axum::{Extension, Router};
-use coven_model::{Digest, Refusal};
+use axum::{Extension, Router, http::header::CONNECTION};
+use coven_model::{Digest, Refusal, RefusalKind};
+use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
 };
 use tokio::{
-    io::{AsyncRead, AsyncWrite},
+    io::{AsyncRead, AsyncWrite, Interest, Ready},
     net::{TcpListener, TcpSocket, TcpStream},
-    runtime::{Builder, Handle},
+    sync::watch,
 };
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
-use super::{ClientKey, Peer, prepare};
-use crate::controller::Controller;
+use super::{
+    ClientKey, Peer,
+    gate::Gate,
+    prepare,
+    routes::{self, Failure},
+    tls,
+};
+use crate::{
+    cluster::{self, Cluster},
+    controller::Controller,
+    home::Home,
+    relays, threads,
+};
 
 /// How long a client may take over its TLS handshake, or stay without sending a request.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -41,23 +53,54 @@ pub fn bind(address: SocketAddr) -> Result<TcpListener, Refusal> {
 struct Door {
     tls: TlsAcceptor,
     router: Router,
-    /// One commit can wake every agent's task. Among those, a user's request would wait its turn.
-    agents: Handle,
+    gate: Gate,
 }
 
-pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result<(), Refusal> {
+pub async fn serve(listener: &TcpListener, controller: Arc<Controller>) -> Result<(), Refusal> {
     let (tls, router) = prepare(controller.clone())?;
-    let door = Door { tls, router, agents: agents_runtime()? };
+    let door = Door { tls, router, gate: Gate::default() };
     let for_relays = door.clone();
     let relayed = move |stream: coven_api::relay::Stream| {
-        tokio::spawn(for_relays.clone().admit(stream, Peer(None), |_| Ok(())));
+        tokio::spawn(for_relays.clone().admit(stream, Peer(None)));
     };
-    tokio::spawn(crate::relays::run(controller, Arc::new(relayed)));
+    let relayed: relays::Serve = Arc::new(relayed);
+    tokio::spawn(cluster::while_primary(controller, move |it| relays::run(it, relayed.clone())));
+    match accept(listener, door).await {}
+}
+
+/// Until a node can read its cluster's records, it answers every request with the reason why not.
+pub async fn excuse_until_open(
+    listener: &TcpListener,
+    home: &Home,
+    cluster: &Cluster,
+) -> Result<(), Refusal> {
+    let Err(first) = home.open_registry().await else { return Ok(()) };
+    tracing::error!("{first}");
+    let (why, latest) = watch::channel(first);
+    let excuse = move || {
+        let refusal = Refusal { kind: RefusalKind::Unavailable, ..latest.borrow().clone() };
+        std::future::ready(([(CONNECTION, "close")], Failure(refusal)))
+    };
+    let router = routes::only_health(excuse);
+    let tls = tls::acceptor(&cluster.membership.ca_certificate, &cluster.membership.ca_key)?;
+    let trying = async {
+        while let Err(refusal) = home.open_registry().await {
+            why.send_replace(refusal);
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    };
+    tokio::select! {
+        never = accept(listener, Door { tls, router, gate: Gate::default() }) => match never {},
+        () = trying => Ok(()),
+    }
+}
+
+async fn accept(listener: &TcpListener, door: Door) -> Infallible {
     loop {
         match listener.accept().await {
             Ok((stream, from)) => {
                 let _ = stream.set_nodelay(true);
-                tokio::spawn(door.clone().admit(stream, Peer(Some(from.ip())), register_anew));
+                tokio::spawn(door.clone().admit(stream, Peer(Some(from.ip()))));
             }
             Err(error) => {
                 // Most likely out of file descriptors, until some connection closes.
@@ -68,38 +111,48 @@ pub async fn serve(listener: TcpListener, controller: Arc<Controller>) -> Result
     }
 }
 
-/// It lasts as long as the process.
-fn agents_runtime() -> Result<Handle, Refusal> {
-    let runtime = Builder::new_multi_thread().thread_name("agents").enable_all().build();
-    let runtime = runtime.map_err(|why| Refusal::unavailable(format!("no threads: {why}")))?;
-    Ok(Box::leak(Box::new(runtime)).handle().clone())
+trait Transport: AsyncRead + AsyncWrite + Unpin + Send + 'static {
+    fn has_hung_up(&self) -> bool {
+        false
+    }
+
+    /// Has the present runtime watch it, in place of the one that accepted it.
+    fn register_anew(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
-/// Has the present runtime watch a socket, in place of the one that accepted it.
-fn register_anew(stream: &mut TcpStream) -> io::Result<()> {
-    *stream = TcpStream::from_std(stream.as_fd().try_clone_to_owned()?.into())?;
-    Ok(())
+impl Transport for coven_api::relay::Stream {}
+
+impl Transport for TcpStream {
+    fn has_hung_up(&self) -> bool {
+        let ready = self.ready(Interest::READABLE).now_or_never();
+        ready.is_some_and(|ready| ready.is_ok_and(Ready::is_read_closed))
+    }
+
+    fn register_anew(&mut self) -> io::Result<()> {
+        *self = Self::from_std(self.as_fd().try_clone_to_owned()?.into())?;
+        Ok(())
+    }
 }
 
 impl Door {
     /// A connection that fails is the client's to report.
-    async fn admit<S>(
-        self,
-        stream: S,
-        peer: Peer,
-        adopt: fn(&mut S) -> io::Result<()>,
-    ) -> Option<()>
-    where
-        S: AsyncRead + AsyncWrite + Unpin + Send + 'static,
-    {
-        let mut stream =
-            tokio::time::timeout(PATIENCE, self.tls.accept(stream)).await.ok()?.ok()?;
+    async fn admit(self, stream: impl Transport, peer: Peer) -> Option<()> {
+        let tls = &self.tls;
+        let handshake = async move {
+            match stream.has_hung_up() {
+                true => None,
+                false => Box::pin(tls.accept(stream)).await.ok(),
+            }
+        };
+        let mut stream = tokio::time::timeout(PATIENCE, self.gate.pass(handshake)).await.ok()??;
         let key = stream.get_ref().1.peer_certificates().and_then(<[_]>::first).map(Digest::of);
         if key.is_none() {
-            return converse(stream, peer, ClientKey(key), self.router).await;
+            return Box::pin(converse(stream, peer, ClientKey(key), self.router)).await;
         }
-        self.agents.spawn(async move {
-            adopt(stream.get_mut().0).ok()?;
+        threads::for_an_agent().spawn(async move {
+            stream.get_mut().0.register_anew().ok()?;
             converse(stream, peer, ClientKey(key), self.router).await
         });
         Some(())

@@ -5,7 +5,6 @@ use coven_model::{
     Refusal,
     access::CloudAccess,
     cloud::Credential,
-    provider::ErrorKind,
     registry::{CredentialId, Registry},
     text,
 };
@@ -30,13 +29,15 @@ pub fn routes(routes: Routes) -> Routes {
 
 async fn list(caller: Caller, call: ListCredentials) -> Result<Vec<CredentialSummary>, Refusal> {
     let (controller, registry) = (&caller.controller, caller.controller.registry.read());
+    let mut rejections = std::collections::BTreeMap::new();
+    for uuid in registry.models.keys() {
+        if registry.credential_owner(*uuid) == Some(&caller.user) {
+            rejections.extend(controller.presence(*uuid).await.rejection.map(|why| (*uuid, why)));
+        }
+    }
     let summary = |(id, credential): (&CredentialId, &Credential)| {
         let users = || registry.models.iter().filter(|(_, it)| it.credential.as_ref() == Some(id));
-        let rejection = users().find_map(|(uuid, _)| {
-            let troubles = controller.model(*uuid).ok()?.observed.borrow().cloud.troubles.clone();
-            let mut errors = troubles.into_values().map(|trouble| trouble.error);
-            errors.find(|error| error.kind == ErrorKind::Unauthorized).map(|error| error.message)
-        });
+        let rejection = users().find_map(|(uuid, _)| rejections.get(uuid).cloned());
         let mut models: Vec<_> = users().map(|(_, claim)| claim.name.clone()).collect();
         models.sort();
         let preferred = registry.preference(&id.cloud, &id.owner).credential;
@@ -125,15 +126,14 @@ async fn try_out(
     };
     let trial = Trial { credential: &credential, ..trial };
     let users = trial.registry.models.iter().filter(|(_, it)| it.credential.as_ref() == Some(id));
-    let users: Vec<_> = users.filter_map(|(uuid, _)| controller.model(*uuid).ok()).collect();
+    let users = controller.glimpses_of(Vec::from_iter(users.map(|(uuid, _)| *uuid))).await?;
     let mut doubt = None;
     if users.is_empty() {
         doubt = rules.judge(trial.alone(region).await?)?;
     }
-    for live in users {
-        let judged = rules.judge(trial.for_model(&live).await?);
-        doubt =
-            judged.map_err(|why| why.at(format!("model \"{}\"", live.state.read().info.name)))?;
+    for user in users {
+        let judged = rules.judge(trial.for_model(&user).await?);
+        doubt = judged.map_err(|why| why.at(format!("model \"{}\"", user.model.info.name)))?;
         if doubt.is_some() {
             break;
         }
@@ -169,7 +169,8 @@ async fn set(request: ModelCaller, call: SetCredential) -> Result<Warnings, Refu
     }
     let (plugin, credential) = (&caller.controller.plugin_for(&id.cloud)?, draft.credential(&id)?);
     let trial = Trial { registry: &draft, plugin, name: &id.cloud, credential };
-    let doubt = Rules { must_work: true, force: call.force }.judge(trial.for_model(&live).await?);
+    let doubt =
+        Rules { must_work: true, force: call.force }.judge(trial.for_model(&live.glimpse()).await?);
     let doubt = doubt.map_err(|why| why.at(format_args!("credential \"{}\"", id.name)))?;
     caller.change(move |r| r.set_credential(live.uuid, id).map(|()| Vec::from_iter(doubt))).await
 }

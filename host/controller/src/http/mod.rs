@@ -7,9 +7,13 @@ mod blobs;
 mod bundles;
 mod charms;
 mod clouds;
+mod cluster;
 mod connections;
 mod controller;
 mod credentials;
+mod forward;
+mod gate;
+mod health;
 mod machines;
 mod migration;
 mod model;
@@ -37,7 +41,7 @@ use coven_api::PING_PATH;
 use coven_model::{Digest, Refusal};
 use tokio_rustls::TlsAcceptor;
 
-pub use self::connections::{bind, serve};
+pub use self::connections::{bind, excuse_until_open, serve};
 pub use self::plugins::examine as examine_plugin;
 pub use self::routes::{Caller, ModelCaller};
 use self::routes::{Failure, Need, Routes};
@@ -64,6 +68,7 @@ fn router(controller: Arc<Controller>) -> Router {
         .with(preflight::routes);
     let calls = calls.with(backups::routes).with(upgrades::routes);
     let calls = calls.with(charms::routes);
+    let calls = calls.with(cluster::routes).with(health::routes);
     let calls = calls.with(machines::routes);
     let calls = calls.with(reach::routes);
     let calls = calls.with(offers::routes);
@@ -87,10 +92,13 @@ fn router(controller: Arc<Controller>) -> Router {
         .into_router()
         .fallback(unknown)
         .layer(axum::middleware::from_fn_with_state(controller.clone(), backups::unless_held))
+        .layer(axum::middleware::from_fn_with_state(controller.clone(), forward::route))
+        .layer(axum::middleware::from_fn(health::count))
         .with_state(controller)
 }
 
 pub fn prepare(controller: Arc<Controller>) -> Result<(TlsAcceptor, Router), Refusal> {
-    let acceptor = tls::acceptor(&controller.registry.read().info)?;
+    let info = &controller.registry.read().info;
+    let acceptor = tls::acceptor(&info.ca_certificate, &info.ca_key)?;
     Ok((acceptor, router(controller)))
 }

@@ -74,8 +74,8 @@ fn find(caller: &Caller, url: &OfferUrl, needed: Access) -> Result<Arc<LiveModel
 }
 
 async fn list(caller: Caller, _: ListOffers) -> Result<Vec<OfferDetails>, Refusal> {
-    let (registry, models) = (caller.controller.registry.read(), caller.controller.models());
-    let offers = models.iter().map(|it| it.state.read().describe_offers(&registry, &caller.user));
+    let (registry, models) = (caller.controller.registry.read(), caller.controller.states().await?);
+    let offers = models.iter().map(|it| it.describe_offers(&registry, &caller.user));
     Ok(offers.flatten().collect())
 }
 

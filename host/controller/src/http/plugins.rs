@@ -69,6 +69,7 @@ async fn change_plugins(
     edit: impl Fn(&mut Registry, &[Release]) -> Result<(), Refusal> + Send + 'static,
 ) -> Result<PluginOutcome, Refusal> {
     let (controller, plugins) = (&caller.controller, &caller.controller.plugins);
+    controller.require_primary()?;
     let _changing = plugins.changing.lock().await;
     let mut draft = Registry::clone(&controller.registry.read());
     if draft.receipts.contains(&caller.id) {
@@ -101,6 +102,7 @@ async fn roll_back(caller: Caller, call: RollBackPlugin) -> Result<PluginOutcome
 
 async fn remove(caller: Caller, call: RemovePlugin) -> Result<(), Refusal> {
     let plugins = &caller.controller.plugins;
+    caller.controller.require_primary()?;
     let _changing = plugins.changing.lock().await;
     let built_in = plugins.built_in.clone();
     caller.change(move |registry| registry.remove_plugin(&call.name, &built_in)).await?;

@@ -122,8 +122,8 @@ async fn start_probe(caller: Caller, call: StartProbe) -> Result<ProbeModel, Ref
     let new =
         NewModel { name, owner: None, cloud: Some(cloud), region, credential, config, constraints };
     let purpose = Some(Purpose::Probe(probe));
-    let live = caller.controller.add_model(caller.id, &caller.user, new, purpose).await?;
-    Ok(ProbeModel { uuid: live.uuid, name: live.state.read().info.name.clone() })
+    let model = caller.controller.add_model(caller.id, &caller.user, new, purpose).await?;
+    Ok(ProbeModel { uuid: model.info.uuid, name: model.info.name.clone() })
 }
 
 async fn show_probe(caller: Caller, call: ShowProbe) -> Result<ProbeProgress, Refusal> {
@@ -133,7 +133,7 @@ async fn show_probe(caller: Caller, call: ShowProbe) -> Result<ProbeProgress, Re
     }
     let found = registry.probes.get(&call.model);
     let found = found.ok_or_else(|| Refusal::not_found(format!("probe {}", call.model)))?;
-    let model = caller.controller.model(call.model).ok().map(|live| live.state.read());
+    let model = caller.controller.state_of(call.model).await?;
     let machine = model.as_ref().and_then(|model| model.machines.get(&probe::MACHINE));
     Ok(ProbeProgress {
         running: machine.is_some_and(|machine| machine.running_since.is_some()),

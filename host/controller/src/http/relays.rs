@@ -11,8 +11,8 @@ use coven_model::{
 use super::routes::{Caller, Need, Routes};
 use crate::{
     controller::{Controller, Purpose},
-    live_model::LiveModel,
     relays,
+    survey::Glimpse,
 };
 
 pub fn routes(routes: Routes) -> Routes {
@@ -58,15 +58,24 @@ async fn locate(caller: Caller, call: LocateRelay) -> Result<(), Refusal> {
 }
 
 async fn list(caller: Caller, _: ListRelays) -> Result<Vec<RelaySummary>, Refusal> {
-    let registry = caller.controller.registry.read();
-    let all =
-        registry.relays.iter().map(|(cloud, relay)| summary(&caller.controller, cloud, relay));
+    let (controller, registry) = (&caller.controller, caller.controller.registry.read());
+    if registry.relays.is_empty() {
+        return Ok(Vec::new());
+    }
+    controller.require_primary()?;
+    let models = controller.glimpses().await?;
+    let all = registry.relays.iter().map(|(cloud, it)| summary(controller, &models, cloud, it));
     Ok(all.collect())
 }
 
-fn summary(controller: &Controller, cloud: &CloudName, relay: &Relay) -> RelaySummary {
-    let own = relay.model().and_then(|uuid| controller.model(uuid).ok());
-    let own = own.map(|live| live.state.read());
+fn summary(
+    controller: &Controller,
+    models: &[Glimpse],
+    cloud: &CloudName,
+    relay: &Relay,
+) -> RelaySummary {
+    let is_own = |glimpse: &&Glimpse| Some(glimpse.model.info.uuid) == relay.model();
+    let own = models.iter().find(is_own).map(|glimpse| &glimpse.model);
     let unknown = |why: &str| (relay.since, Some(why.to_owned()));
     let (since, trouble) = match controller.relays.contact(cloud) {
         _ if own.as_ref().is_some_and(|model| model.info.life != Life::Alive) => {
@@ -76,12 +85,8 @@ fn summary(controller: &Controller, cloud: &CloudName, relay: &Relay) -> RelaySu
         Some(contact) => (contact.since, contact.trouble),
         None => unknown("the controller is dialling it"),
     };
-    let carried = |live: &LiveModel| {
-        let observed = live.observed.borrow();
-        let agents = observed.agents.values();
-        agents.filter(|agent| agent.connected && relay.addresses.contains(&agent.via)).count()
-    };
-    let others = controller.models().into_iter().filter(|live| Some(live.uuid) != relay.model());
+    let others = models.iter().filter(|glimpse| !is_own(glimpse));
+    let dialled = others.flat_map(|glimpse| glimpse.presence.agents.values());
     let model = own.map(|model| {
         let instance = model.machines.get(&Relay::MACHINE).and_then(|m| m.instance.as_ref());
         let running = instance.filter(|instance| instance.state == InstanceState::Running);
@@ -97,7 +102,7 @@ fn summary(controller: &Controller, cloud: &CloudName, relay: &Relay) -> RelaySu
         connected: trouble.is_none(),
         since,
         trouble,
-        machines: others.map(|live| carried(&live)).sum(),
+        machines: dialled.filter(|via| relay.addresses.contains(via)).count(),
         host: match &relay.site {
             RelaySite::Host(host) => Some(host.clone()),
             _ => None,
@@ -112,11 +117,10 @@ fn summary(controller: &Controller, cloud: &CloudName, relay: &Relay) -> RelaySu
 
 async fn list_stranded(caller: Caller, call: ListStranded) -> Result<Vec<Stranded>, Refusal> {
     let mut stranded = Vec::new();
-    for live in caller.controller.models() {
-        let (model, observed) = (live.state.read(), live.observed.borrow().clone());
+    for Glimpse { model, presence } in caller.controller.glimpses().await? {
         for (&id, machine) in model.machines.iter().filter(|_| model.info.cloud == call.cloud) {
             let exists = machine.attempt.is_some() || machine.origin != Origin::Cloud;
-            if exists && !observed.is_connected(id) {
+            if exists && !presence.agents.contains_key(&id) {
                 stranded.push(Stranded {
                     model: model.info.name.clone(),
                     machine: id,

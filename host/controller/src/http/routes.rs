@@ -12,12 +12,13 @@ use axum::{
         header::{AUTHORIZATION, CONTENT_TYPE},
     },
     response::{IntoResponse, Response},
-    routing::{MethodFilter, MethodRouter, on, post},
+    routing::{MethodFilter, MethodRouter, get, on, post},
 };
 use coven_api::{Call, MAX_REQUEST, ModelCall, ROUTES_PATH, only_reads};
 pub use coven_model::access::Need;
 use coven_model::{
     CloudName, Model, Refusal, RefusalKind, RequestId, Secret, UserName, audit,
+    cluster::Seat,
     commands::{Command, Context},
     registry::Registry,
     text,
@@ -28,6 +29,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{
     Peer,
     access::{Pass, Rule},
+    forward::Elsewhere,
+    health::HEALTH_PATH,
     raw,
 };
 use crate::{controller::Controller, live_model::LiveModel};
@@ -52,7 +55,8 @@ impl IntoResponse for Failure {
             RefusalKind::Unsupported => StatusCode::UNPROCESSABLE_ENTITY,
             RefusalKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
         };
-        (status, Json(self.0)).into_response()
+        let passed_on = self.0.elsewhere.map(|seat| Extension(Elsewhere(seat, self.0.clone())));
+        (status, passed_on, Json(self.0)).into_response()
     }
 }
 
@@ -196,7 +200,11 @@ async fn serve<Who>(
     let audit = caller.audit(audit::about(&caller.pass.rule.name, &request));
     let audited = async move {
         let outcome = work.await;
-        audit(outcome.as_ref().err().map(|refusal| refusal.kind));
+        // One that is passed on is recorded by the node that answers it.
+        if !matches!(&outcome, Err(Refusal { elsewhere: Some(Seat::Primary | Seat::Model(_)), .. }))
+        {
+            audit(outcome.as_ref().err().map(|refusal| refusal.kind));
+        }
         outcome
     };
     finish(Box::pin(audited)).await
@@ -323,7 +331,12 @@ impl Routes {
     fn model_route(self, name: &str, handler: Handler<ModelCaller>) -> Self {
         let route = move |caller: Caller, Path(model): Path<String>, body: Body| async move {
             let live = caller.controller.model(model.parse()?)?;
-            serve(caller.clone(), ModelCaller { caller, live }, handler, body).await
+            let (held, only_reads) = (live.clone(), caller.pass.rule.only_reads);
+            tokio::select! {
+                response = serve(caller.clone(), ModelCaller { caller, live }, handler, body) => response,
+                // It may be waiting for news that will never come here.
+                why = held.handed_over(), if only_reads => Err(why.into()),
+            }
         };
         let need = self.need;
         self.add_call(&format!("/v1/models/{{model}}/{name}"), need, post(route))
@@ -338,4 +351,9 @@ impl Routes {
             request.change(|model, context| command.apply(model, context)).await
         })
     }
+}
+
+/// For a node that is alive, and cannot serve yet.
+pub fn only_health<T: 'static>(otherwise: impl axum::handler::Handler<T, ()>) -> Router {
+    Router::new().route(HEALTH_PATH, get(async || "ok\n")).fallback(otherwise)
 }

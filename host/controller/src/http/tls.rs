@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use coven_api::pki;
-use coven_model::{Refusal, SignedDuration, Timestamp, registry::ControllerInfo};
+use coven_model::{Refusal, Secret, SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use rustls::{
     DigitallySignedStruct, DistinguishedName, Error, ServerConfig, SignatureScheme,
@@ -21,9 +21,8 @@ use tokio_rustls::TlsAcceptor;
 /// The age at which the certificate and its key are replaced, long before [`pki::SERVER_LIFETIME`].
 const RENEW_AFTER: SignedDuration = SignedDuration::from_hours(30 * 24);
 
-pub fn acceptor(info: &ControllerInfo) -> Result<TlsAcceptor, Refusal> {
-    let authority =
-        pki::Identity { certificate: info.ca_certificate.clone(), key: info.ca_key.clone() };
+pub fn acceptor(ca_certificate: &str, ca_key: &Secret) -> Result<TlsAcceptor, Refusal> {
+    let authority = pki::Identity { certificate: ca_certificate.into(), key: ca_key.clone() };
     let certificate = Arc::new(Renewing::new(authority, Timestamp::now())?);
     let provider = pki::crypto();
     let verifier = Arc::new(AnyProvenKey(provider.signature_verification_algorithms));

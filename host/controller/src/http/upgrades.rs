@@ -1,7 +1,5 @@
 //! Replacing the controller's program, its relays' and its models' agents.
 
-use std::time::Duration;
-
 use coven_api::calls::{Program, ShowProgram, UpgradeAgents, UpgradeController, UpgradeModel};
 use coven_model::{
     CloudName, Refusal,
@@ -14,12 +12,9 @@ use super::routes::{Caller, ModelCaller, Need, Routes};
 use crate::{
     backup::Snapshot,
     blocking,
-    programs::{own_version, require_arch},
+    programs::{FAREWELL, own_version, require_arch},
     relays,
 };
-
-/// Lets the reply leave before the restart.
-const FAREWELL: Duration = Duration::from_millis(300);
 
 pub fn routes(routes: Routes) -> Routes {
     routes
@@ -87,10 +82,7 @@ async fn upgrade_agents(
     check_agents(&caller, &agents)?;
     let registry = controller.registry.read();
     if agents.iter().any(|(arch, blob)| registry.agents.get(arch) != Some(blob)) {
-        for live in controller.models() {
-            let present = registry.agents_for(&live.state.read());
-            live.state.record(|model| model.keep_agents(present)).await?;
-        }
+        controller.keep_agents_everywhere().await?;
         let new = agents.clone();
         let set = controller.registry.record(|registry| {
             new.into_iter().for_each(|(arch, blob)| registry.agents.insert(arch, blob));

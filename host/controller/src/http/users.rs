@@ -10,7 +10,6 @@ use coven_model::{
 };
 
 use super::routes::{Caller, ModelCaller, Need, Routes, Stranger};
-use crate::blocking;
 
 pub fn routes(routes: Routes) -> Routes {
     routes
@@ -174,7 +173,5 @@ async fn change_cloud_access(caller: Caller, call: ChangeCloudAccess) -> Result<
 }
 
 async fn read_audit_log(caller: Caller, query: ReadAuditLog) -> Result<Vec<Entry>, Refusal> {
-    let failed =
-        |error: std::io::Error| Refusal::unavailable(format!("cannot read the audit log: {error}"));
-    blocking(move || caller.controller.audit.read(&query).map_err(failed)).await
+    caller.controller.read_audit_logs(query).await
 }

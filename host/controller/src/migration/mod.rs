@@ -7,24 +7,27 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use coven_model::{
     ModelUuid, Refusal, Timestamp,
-    migration::{Migration, Outcome, Phase},
+    migration::{Migration, Outcome},
 };
-use tokio::{task::JoinHandle, time::sleep};
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::controller::Controller;
+use crate::{controller::Controller, halt_at};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
-/// Keeps one task for each model that has had a migration to see through.
+/// Keeps one task for each model that has had a migration to see through. In a cluster, such a
+/// model moves to the primary, which is where this runs.
 pub async fn run(controller: Arc<Controller>) {
     controller.active().await;
     let mut registry = controller.registry.watch();
-    let mut tasks = BTreeMap::<ModelUuid, JoinHandle<()>>::new();
+    let mut tasks = BTreeMap::<ModelUuid, AbortOnDropHandle<()>>::new();
     loop {
         let migrations = registry.borrow_and_update().migrations.clone();
         for (&model, _) in migrations.iter().filter(|(_, it)| !it.phase.is_over()) {
-            tasks.entry(model).or_insert_with(|| tokio::spawn(follow(controller.clone(), model)));
+            let task = || AbortOnDropHandle::new(tokio::spawn(follow(controller.clone(), model)));
+            tasks.entry(model).or_insert_with(task);
         }
         if registry.changed().await.is_err() {
             return;
@@ -83,20 +86,16 @@ async fn persevere(controller: &Arc<Controller>, model: ModelUuid, migration: &M
     }
 }
 
-/// Lets a test kill a controller at an exact point: when it has done its work for the phase that
-/// `COVEN_HALT_AT` names, and has neither recorded nor reported that. A release build never halts.
-async fn halt_at(phase: Phase) {
-    if cfg!(debug_assertions) && std::env::var("COVEN_HALT_AT") == Ok(phase.to_string()) {
-        tracing::warn!("halted at {phase}");
-        std::future::pending::<()>().await;
-    }
-}
-
 impl Controller {
     /// Has a model run, stand frozen or be gone, as its migration's phase says.
     async fn align(self: &Arc<Self>, model: ModelUuid) -> Result<(), Refusal> {
         let _adding = self.adding.lock().await;
-        let (registry, live) = (self.registry.read(), self.model(model).ok());
+        let (registry, live) = (self.registry.read(), self.model(model));
+        let is_open = registry.migrations.get(&model).is_some_and(|it| !it.phase.is_over());
+        let live = match live {
+            Err(why) if why.elsewhere.is_some() && is_open => return Err(why),
+            live => live.ok(),
+        };
         let has_left = registry.departure(model).is_some() && !registry.models.contains(&model);
         match (live, registry.freeze_on(model)) {
             (live, _) if has_left => self.erase_model(model, live.as_deref()).await,

@@ -42,6 +42,7 @@ pub async fn work(controller: &Controller, model: ModelUuid, migration: &Migrati
         Source { controller, model, migration, target: target.with_patience(SILENCE) }.work().await
     };
     tried.await.unwrap_or_else(|error| match error {
+        Error::Refused(why) if why.elsewhere.is_some() => Outcome::Waiting(why.message),
         Error::Refused(refusal) => Outcome::Refused(refusal),
         Error::Unreachable(failures) | Error::Unanswered(failures) => Outcome::Waiting(format!(
             "no answer from controller \"{}\" at {}",

@@ -15,8 +15,9 @@ use coven_model::{
 use coven_sandbox::Plugin;
 use tokio::time::{Instant, sleep};
 
-use super::halt_at;
-use crate::{blocking, controller::Controller, http::examine_plugin, trial::Trial, upgrade};
+use crate::{
+    blocking, controller::Controller, halt_at, http::examine_plugin, trial::Trial, upgrade,
+};
 
 /// How long the target tries to reach a relay that is new to it.
 const RELAY_PATIENCE: Duration = Duration::from_secs(20);
@@ -29,6 +30,7 @@ pub struct Source {
 
 pub async fn check(source: Source, call: CheckArrival) -> Result<Welcome, Refusal> {
     let (controller, ticket, papers) = (&source.controller, source.ticket, &call.papers);
+    controller.require_primary()?;
     let earlier = controller.registry.read().superseded_by(ticket)?;
     for other in earlier {
         controller.discard(other).await?;
@@ -139,8 +141,11 @@ pub async fn missing(source: Source, call: ListMissingBlobs) -> Result<BTreeSet<
     if !call.among.is_empty() {
         halt_at(Phase::Copying).await;
     }
-    let missing = call.among.into_iter().filter(|blob| !source.controller.blobs.renew(*blob));
-    Ok(missing.collect())
+    let mut missing = BTreeSet::new();
+    for blob in call.among {
+        missing.extend((!source.controller.blobs.keep(blob).await?).then_some(blob));
+    }
+    Ok(missing)
 }
 
 pub async fn import(source: Source, call: ImportArrival) -> Result<(), Refusal> {
@@ -163,7 +168,7 @@ pub async fn import(source: Source, call: ImportArrival) -> Result<(), Refusal> 
     model.settle_in(draft.info.uuid, claim, &papers);
     let blobs = model.blobs();
     controller.require_blobs(blobs.iter().copied())?;
-    controller.store_arrival(model, log).await?;
+    controller.store_arrival(ticket, model, log).await?;
     let mapped = draft.arrival(ticket)?.mapping.cloud.clone();
     let known = mapped.map(|name| (controller.known_clouds().remove(&name), name));
     let built_in = controller.plugins.built_in.clone();
@@ -186,7 +191,8 @@ pub async fn activate(source: Source, _: ActivateArrival) -> Result<Stage, Refus
     let registry = controller.registry.read();
     let model = registry.arrival(ticket)?.model;
     let is_due = registry.models.contains(&model) && registry.held_inactive(model).is_none();
-    if is_due && controller.model(model).is_err() {
+    // In a cluster, whichever node has the fewest takes it up.
+    if is_due && controller.model(model).is_err() && controller.home.cluster().is_none() {
         controller.load_model(model).await?;
     }
     Ok(stage)

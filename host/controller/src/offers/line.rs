@@ -39,18 +39,24 @@ impl Line {
     }
 
     pub async fn call<C: FarCall>(&self, call: C) -> Result<C::Reply, Refusal> {
-        match &self.way {
+        let client = match &self.way {
+            Way::There(client) => client.clone(),
+            Way::Here(controller, token) if controller.home.cluster().is_some() => {
+                // Whichever node takes the call passes it to the one that has the offer.
+                let registry = controller.registry.read();
+                let (addresses, ca_certificate) =
+                    (registry.node_addresses(), registry.info.ca_certificate.clone());
+                Client::new(&Endpoint { addresses, ca_certificate }, token)?.with_patience(PATIENCE)
+            }
             Way::Here(controller, token) => {
-                call.answer(Visit::admit(controller, self.model, token)?).await
+                return call.answer(Visit::admit(controller, self.model, token)?).await;
             }
-            Way::There(client) => {
-                client.model_call(self.model, &call).await.map_err(|error| match error {
-                    Error::Refused(refusal) => refusal,
-                    Error::Unreachable(failures) | Error::Unanswered(failures) => {
-                        Refusal::unavailable(format!("no contact at {}", text::list(failures)))
-                    }
-                })
+        };
+        client.model_call(self.model, &call).await.map_err(|error| match error {
+            Error::Refused(refusal) => refusal,
+            Error::Unreachable(failures) | Error::Unanswered(failures) => {
+                Refusal::unavailable(format!("no contact at {}", text::list(failures)))
             }
-        }
+        })
     }
 }

@@ -57,6 +57,7 @@ impl Visit {
             }
             tokio::select! {
                 _ = state.changed() => {}
+                why = self.live.handed_over() => return Err(why),
                 Ok(()) = users.changed() => {}
             }
             tokio::time::sleep(super::PAUSE).await;

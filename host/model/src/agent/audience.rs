@@ -112,6 +112,9 @@ impl List<'_> {
             self.machines.insert(id);
             self.machines.extend(after.containers_on(id).map(|(container, _)| container));
         }
+        // A host retires only once its containers' instances are known to be gone.
+        let abandoned = after.abandoned.changes_from(&before.abandoned);
+        self.machines.extend(abandoned.filter_map(|(_, _, new)| new?.machine.host()));
         self.machines.extend(after.profiles.keys_changed_from(&before.profiles));
         self.machines.extend(after.storage.keys_changed_from(&before.storage).map(|(id, _)| id));
         let queues = after.task_queues.keys_changed_from(&before.task_queues);

@@ -144,9 +144,11 @@ pub struct RelationView {
 /// The view of one machine, if it exists.
 pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
     let machine = model.machines.get(&id)?;
-    let info = &model.info;
-    let unit =
-        |name: &UnitName| Some((name.clone(), unit_view(model, name, model.units.get(name)?)?));
+    let (info, proxies) = (&model.info, model.info.config.proxies());
+    let digest = proxies.digest();
+    let unit = |name: &UnitName| {
+        Some((name.clone(), unit_view(model, name, model.units.get(name)?, digest)?))
+    };
     let storage = model.storage_chores(id);
     Some(MachineView {
         model: ModelView {
@@ -154,7 +156,7 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
             name: info.name.clone(),
             update_status_interval: info.config.update_status_interval(),
             retry_hooks: info.config.retry_hooks(),
-            proxies: info.config.proxies(),
+            proxies,
             egress_subnets: info.config.egress_subnets(),
             lease: info.config.leadership_lease(),
             ssh_keys: info.ssh_keys.clone(),
@@ -181,7 +183,7 @@ pub fn view(model: &Model, id: MachineId) -> Option<MachineView> {
     })
 }
 
-fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
+fn unit_view(model: &Model, name: &UnitName, unit: &Unit, proxies: Digest) -> Option<UnitView> {
     let app = model.applications.get(&name.app)?;
     let charm = model.charms.get(&app.charm)?;
     let leads = app.leader.as_ref() == Some(name);
@@ -199,7 +201,7 @@ fn unit_view(model: &Model, name: &UnitName, unit: &Unit) -> Option<UnitView> {
         principal: unit.principal.clone(),
         next_base: model.machines.get(&unit.machine)?.next_base.clone(),
         has_subordinates: model.subordinates_of(name).next().is_some(),
-        proxies: model.info.config.proxies().digest(),
+        proxies,
         config: model.effective_config(&name.app).ok()?,
         trust: app.trust,
         storage: model.unit_storage(name),

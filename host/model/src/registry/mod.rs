@@ -10,6 +10,7 @@ mod models;
 mod plugins;
 mod relays;
 mod trust;
+mod uploads;
 mod users;
 #[cfg(test)]
 mod users_tests;
@@ -29,9 +30,10 @@ pub use users::{INVITATION_LIFE, PasswordHash, Session, User, wrong_login};
 
 use crate::{
     AppName, Arch, CloudName, CloudType, ControllerName, ControllerUuid, CredentialName, Digest,
-    ModelUuid, Refusal, Secret, UserName,
+    ModelUuid, Refusal, Secret, Timestamp, UserName,
     access::CloudAccess,
     cloud::{Cloud, Credential},
+    cluster::{Node, NodeId},
     config::Settings,
     preflight::probe::Probe,
     receipts::Receipts,
@@ -99,6 +101,11 @@ records! {
         pub plugins: Table<CloudType, Vec<Release>>,
         /// What was imported, to be deployed by name.
         pub charms: Table<AppName, Imported>,
+        /// What each user but a superuser has lately uploaded, or had fetched from a store.
+        pub uploads: Table<(UserName, Digest), Timestamp>,
+        /// Empty unless the records are in etcd.
+        pub nodes: Table<NodeId, Node>,
+        pub next_node: One<NodeId>,
         pub receipts: Receipts,
     }
 }
@@ -128,6 +135,9 @@ impl Registry {
             trust: One::default(),
             plugins: Table::default(),
             charms: Table::default(),
+            uploads: Table::default(),
+            nodes: Table::default(),
+            next_node: One::default(),
             receipts: Receipts::default(),
         }
     }

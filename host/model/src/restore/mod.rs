@@ -67,6 +67,7 @@ impl Registry {
         let seconds = u32::try_from(now.as_second()).unwrap_or_default();
         let epoch = seconds.max(self.revision().epoch.saturating_add(1));
         self.start_epoch(epoch);
+        self.nodes.retain(|_, _| false);
         let former = self.info.addresses.clone();
         *self.restore = Some(Restore { taken, at: now, former, held: true });
         epoch

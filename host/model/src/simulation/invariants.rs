@@ -12,7 +12,9 @@ use crate::{
 impl World<'_> {
     /// A commit wakes every agent whose view it changes, and each can rebuild its new view.
     pub fn check_what_agents_are_sent(&self, after: &Model) {
-        if after.revision() == self.model.revision() {
+        // Every third commit, since this builds each view twice.
+        if after.revision() == self.model.revision() || !after.revision().counter.is_multiple_of(3)
+        {
             return;
         }
         let audience = agent::Audience::of(&self.model, after);

@@ -114,3 +114,18 @@ async fn a_damaged_page_is_an_error_or_harmless() {
     }
     assert!(refused >= 3, "only {refused} pages mattered");
 }
+
+#[tokio::test]
+async fn a_frozen_store_holds_commits_back_and_a_moved_one_never_opens() {
+    let dir = closed_store();
+    let store = Store::open(&dir).unwrap();
+    let (owners, frozen) = store.freeze().await.unwrap();
+    assert_eq!(owners, [(Owner::Registry, stored())].into());
+    let mut commit = Box::pin(store.commit(model(1), vec![set("a", "1")]));
+    assert!(futures_util::FutureExt::now_or_never(&mut commit).is_none());
+    drop(frozen);
+    commit.await.unwrap();
+    drop(store);
+    crate::mark_moved(dir.path()).unwrap();
+    assert_eq!(Store::open(&dir).err(), Some(Error::Moved(dir.path().into())));
+}

@@ -50,6 +50,7 @@ impl Register {
                 region: details.default_region,
                 current_model: None,
                 here: known.controllers.get(&name).is_some_and(|old| old.here),
+                nodes: Vec::new(),
             };
             known.controllers.insert(name.clone(), account);
             known.switch(&name, None)
