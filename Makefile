@@ -11,7 +11,8 @@ RELEASE := RUSTFLAGS="-C target-feature=+crt-static" $(CARGO) build --locked --r
 # Building and testing the same packages keeps their features the same, so nothing is built twice.
 TESTED := --locked --workspace --exclude coven-bench
 
-PYTEST := $(VENV)/bin/pytest -q -n 3 --dist loadgroup --durations 5 $(PYTEST_FLAGS)
+# The tests wait more than they compute, so they have more workers than a small machine has cores.
+PYTEST := $(VENV)/bin/pytest -q --dist loadgroup --durations 5 $(PYTEST_FLAGS)
 SHELL_SCRIPTS = $(shell git ls-files -z | xargs -0 grep -d skip -IlE -m1 '^\#!.*\b(ba)?sh$$' | grep -vE '\.(md|py|rs)$$')
 
 .PHONY: build debug charms demo test test-rust test-e2e test-clouds bench lint fmt wasm-rustc
@@ -36,14 +37,14 @@ test-rust: debug
 	$(CARGO) test $(TESTED)
 
 test-e2e: debug $(VENV)/.test
-	$(PYTEST) tests/e2e
+	$(PYTEST) -n 4 tests/e2e
 
 # Needs the packages in tests/clouds/packages.txt. The tests that make networks need root.
 test-clouds: debug $(VENV)/.clouds
-	$(PYTEST) tests/clouds
+	$(PYTEST) -n 5 tests/clouds
 
 bench: build charms
-	$(RELEASE) -p coven -p coven-agent -p coven-bench --bin coven-bench
+	$(RELEASE) -p coven -p coven-agent -p coven-bench --bin coven-bench --bin coven-swarm
 	$(VENV)/bin/python examples/charms/pack.py target/charms tests/bench/talker
 	COVEN_BIN=target/release PYTHONPATH=tests $(VENV)/bin/python -m bench.run \
 		target/$(HOST)/release/coven-bench target/charms target/bench.json

@@ -19,6 +19,10 @@ def under(name: str, value: float, limit: float, unit: str) -> Figure:
     return Figure(name, round(value, 3), f"under {limit:g} {unit}", value < limit)
 
 
+def over(name: str, value: float, limit: float) -> Figure:
+    return Figure(name, round(value, 2), f"over {limit:g}", value > limit)
+
+
 def ratio(name: str, value: float, limit: float) -> Figure:
     return Figure(name, round(value, 2), f"at most {limit:g}", value <= limit)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
-from bench import hooks
+from bench import failover, hooks, scale
 from bench.figure import MB, Figure, memory_mb, ratio, under
 from harness.client import BIN, Client
 
@@ -63,6 +63,8 @@ def measure(tool: Path, charms: Path) -> Iterator[Figure]:
     yield under("size of the agent (MB)", (BIN / "coven-agent").stat().st_size / MB, 10, "MB")
     yield from sandbox(tool)
     yield from hooks.measure(charms)
+    yield from scale.measure(tool.with_name("coven-swarm"))
+    yield from failover.measure()
 
 
 def main() -> None:
