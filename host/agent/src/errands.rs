@@ -8,7 +8,7 @@ use coven_model::{reach, text};
 use futures_util::future::join_all;
 use tokio::{net::TcpStream, sync::Semaphore, time::timeout};
 
-use crate::{containers, layout::Layout, link};
+use crate::{containers, layout::Layout};
 
 /// Leaves the hooks their share of the agent's file descriptors.
 static SOCKETS: Semaphore = Semaphore::const_new(256);
@@ -19,10 +19,12 @@ pub async fn run(layout: &Layout, errand: Errand) -> Result<Outcome> {
         Errand::Knock { at, patience } => {
             Outcome::Knocked(join_all(at.into_iter().map(|at| knock(at, patience.get()))).await)
         }
-        Errand::TryController(endpoint) => match endpoint.try_reaching(link::PATIENCE).await {
-            Ok(()) => Outcome::Reached,
-            Err(failures) => bail!("{}", text::list(failures)),
-        },
+        Errand::TryController(endpoint) => {
+            match endpoint.try_reaching(coven_api::agent::PATIENCE).await {
+                Ok(()) => Outcome::Reached,
+                Err(failures) => bail!("{}", text::list(failures)),
+            }
+        }
     })
 }
 

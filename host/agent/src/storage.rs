@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail};
+use coven_api::agent::backoff;
 use coven_model::{
     agent::Request,
     log::Level,
@@ -16,7 +17,7 @@ use coven_model::{
 };
 use tokio::time::timeout;
 
-use crate::{disk, link::backoff, machine::Machine};
+use crate::{disk, machine::Machine};
 
 /// Does the chores in each view, and goes on trying those that fail.
 pub async fn tend(machine: &Machine) -> Infallible {

@@ -5,6 +5,7 @@ mod tasks;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use coven_api::agent::backoff;
 use coven_api::agent::on_the_second;
 use coven_model::{
     Timestamp, UnitName,
@@ -21,7 +22,7 @@ use crate::{
     disk,
     hook::{self, Failed},
     layout::Layout,
-    link::{Shown, backoff},
+    link::Shown,
     logs::UnitLog,
     machine::Machine,
     task::local::Inbox,

@@ -26,6 +26,19 @@ pub const PROTOCOL: &str = "coven-agent/1";
 /// The largest frame, in bytes.
 pub const MAX_FRAME: usize = 256 << 20;
 
+/// How long an agent waits on a controller that shows no sign of life. After a restart, it may be
+/// one of thousands.
+pub const PATIENCE: Duration = Duration::from_secs(15);
+
+/// The most that [`backoff`] gives.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+
+/// How long an agent waits after some failures in a row.
+pub fn backoff(failures: u32) -> Duration {
+    let longest = (Duration::from_millis(100) * (1 << failures.min(8))).min(LONGEST_PAUSE);
+    longest.mul_f64(0.5 + fastrand::f64() / 2.0)
+}
+
 /// A third of the lease, or as little as a sixth where that leaves under 10 s to spare.
 pub fn ping_interval(lease: Duration) -> Duration {
     on_the_second((lease / 2).saturating_sub(Duration::from_secs(10)).clamp(lease / 6, lease / 3))

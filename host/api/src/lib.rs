@@ -15,9 +15,7 @@ pub mod relay;
 use coven_model::{Digest, ModelUuid};
 use serde::{Serialize, de::DeserializeOwned};
 
-pub use coven_model::boot::SERVER_NAME;
-
-pub const DEFAULT_PORT: u16 = 17070;
+pub use coven_model::{address::DEFAULT_PORT, boot::SERVER_NAME};
 
 /// Carries a [`coven_model::RequestId`]. A change that is sent again with it is made once.
 pub const REQUEST_ID: &str = "idempotency-key";

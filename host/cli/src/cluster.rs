@@ -116,7 +116,7 @@ pub async fn remove(controller: &Controller, node: NodeId) -> Result<bool> {
     let home = Here::named(&controller.name)?;
     // The first node's directory is the controller's own, and holds much else.
     let is_first = node == NodeId::default();
-    let here = if is_first { Here::named(&controller.name)? } else { home.node(node) };
+    let here = if is_first { home } else { home.node(node) };
     let footprint = Footprint::load(&here.footprint())?.filter(|it| !it.keys.is_empty());
     let is_ours = footprint.is_some() || here.has_state();
     // An earlier run may have got as far as this.
@@ -134,9 +134,8 @@ pub async fn remove(controller: &Controller, node: NodeId) -> Result<bool> {
     if let Some(footprint) = footprint {
         footprint.erase_machine().await?;
     }
-    match is_first {
+    match is_first || (was_down && here.has_state()) {
         true => coven_controller::retire(&here.state())?,
-        false if was_down && here.has_state() => coven_controller::retire(&here.state())?,
         false => here.erase()?,
     }
     Ok(is_ours)

@@ -6,7 +6,7 @@ use std::{
     fs::{self, DirBuilder, File},
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
-    path::{self, PathBuf},
+    path::{self, Path, PathBuf},
 };
 
 use coven_api::client::Endpoint;
@@ -37,6 +37,16 @@ pub fn read(name: &str) -> Result<Option<Vec<u8>>, Refusal> {
     }
 }
 
+/// Replaces a file durably and in one step, with mode 0600.
+pub fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+    draft.write_all(content)?;
+    draft.as_file().sync_all()?;
+    draft.persist(path)?;
+    File::open(dir)?.sync_all()
+}
+
 /// The sole right to change the data directory's files. Take it before reading what you change.
 pub struct Lock {
     path: PathBuf,
@@ -55,21 +65,15 @@ impl Lock {
         Ok(Self { path, dir })
     }
 
-    /// Replaces a file in one step, with mode 0600. `None` removes it.
+    /// `None` removes the file.
     pub fn write(&self, name: &str, content: Option<&[u8]>) -> Result<(), Refusal> {
         let path = self.path.join(name);
-        let write = || {
-            if let Some(content) = content {
-                let mut draft = tempfile::NamedTempFile::new_in(&self.path)?;
-                draft.write_all(content)?;
-                draft.as_file().sync_all()?;
-                draft.persist(&path)?;
-            } else if path.exists() {
-                fs::remove_file(&path)?;
-            }
-            self.dir.sync_all()
+        let outcome = match content {
+            Some(content) => replace(&path, content),
+            None if path.exists() => fs::remove_file(&path).and_then(|()| self.dir.sync_all()),
+            None => Ok(()),
         };
-        write().map_err(cannot("write", path.display()))
+        outcome.map_err(cannot("write", path.display()))
     }
 }
 

@@ -27,7 +27,7 @@ use crate::{
     home::Home,
     live_model::LiveModel,
     model_log::ModelLog,
-    owner::{self, Owner},
+    owner::{self, Owner, Source},
     passwords::Passwords,
     plugins::Plugins,
     programs::Programs,
@@ -71,10 +71,10 @@ impl Controller {
     pub async fn open(
         dir: DataDir,
         home: Home,
+        (source, registry): (Source, Registry),
         listen: SocketAddr,
         builtins: Builtins,
     ) -> Result<Arc<Self>, Refusal> {
-        let (source, registry) = home.open_registry().await?;
         let mut models = Vec::new();
         for uuid in registry.models_to_run().filter(|_| home.cluster().is_none()) {
             let name = &registry.claim(uuid)?.name;

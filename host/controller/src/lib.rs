@@ -73,10 +73,8 @@ pub async fn serve(dir: &Path, builtins: Builtins) -> Result<(), Refusal> {
     // The port comes before the models, so that a controller which cannot serve acts on no cloud.
     let listener = http::bind(address)?;
     let serving = async {
-        if let Some(cluster) = home.cluster() {
-            http::excuse_until_open(&listener, &home, cluster).await?;
-        }
-        let controller = Controller::open(dir, home.clone(), address, builtins).await?;
+        let registry = http::excuse_until_open(&listener, &home).await?;
+        let controller = Controller::open(dir, home.clone(), registry, address, builtins).await?;
         let name = controller.registry.read().info.name.clone();
         tracing::info!("controller {name} is listening on {address}");
         tokio::spawn(housekeeping::run(controller.clone()));
@@ -103,7 +101,8 @@ pub async fn try_serving(dir: &Path, builtins: Builtins) -> Result<(), Refusal> 
     let dir = DataDir::new(dir);
     let (address, home) = (dir.listen_address()?, Home::open(&dir)?);
     let _listener = http::bind(address)?;
-    http::prepare(Controller::open(dir, home, address, builtins).await?).map(drop)
+    let registry = home.open_registry().await?;
+    http::prepare(Controller::open(dir, home, registry, address, builtins).await?).map(drop)
 }
 
 /// Lets a test kill a controller at an exact point, which `COVEN_HALT_AT` names. A release build

@@ -4,6 +4,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use crate::Refusal;
 
+/// Where a controller listens, unless it is told otherwise.
+pub const DEFAULT_PORT: u16 = 17070;
+
 /// Reads `host` or `host:port`, and gives it as `host:port`.
 pub fn parse(text: &str, default_port: u16) -> Result<String, Refusal> {
     let text = text.trim();

@@ -170,7 +170,7 @@ impl Registry {
         if !(1..=MAX_ADDRESSES).contains(&given.len()) {
             return Err(Refusal::invalid(format!("a node has 1 to {MAX_ADDRESSES} addresses")));
         }
-        let addresses = given.iter().map(|text| address::parse(text, 17070));
+        let addresses = given.iter().map(|text| address::parse(text, address::DEFAULT_PORT));
         let addresses: Vec<String> = addresses.collect::<Result<_, _>>()?;
         let shares = |node: &Node| node.addresses.iter().any(|it| addresses.contains(it));
         if let Some((other, _)) = self.nodes.iter().find(|(other, it)| **other != id && shares(it))

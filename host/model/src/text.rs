@@ -1,6 +1,6 @@
 //! Small helpers for text that people read and write.
 
-use std::{borrow::Cow, fmt::Display};
+use std::{borrow::Cow, error::Error, fmt::Display, io};
 
 use jiff::SignedDuration;
 
@@ -39,6 +39,13 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
         return text.into();
     }
     format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))]).into()
+}
+
+/// The innermost of a chain of errors, which is the one worth showing.
+pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    // The `source` of an I/O error skips the error that it wraps.
+    let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
+    wrapped.map(|inner| inner as &dyn Error).or_else(|| error.source()).map_or(error, root_cause)
 }
 
 /// Joins items with commas.

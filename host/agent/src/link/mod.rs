@@ -2,10 +2,13 @@
 
 mod session;
 
-use std::{net::IpAddr, path::Path, sync::Arc, time::Duration};
+use std::{net::IpAddr, path::Path, sync::Arc};
 
 use anyhow::{Context, Result};
-use coven_api::client::{self, AgentClient, Endpoint, Identity};
+use coven_api::{
+    agent::{LONGEST_PAUSE, backoff},
+    client::{self, AgentClient, Endpoint, Identity},
+};
 use coven_model::{
     Digest, Refusal, RefusalKind, UnitName, Whereabouts,
     agent::{Answer, MachineView, Request, Surroundings, Update},
@@ -20,9 +23,6 @@ use tokio::{
 };
 
 use crate::{disk, facts, layout::Layout, logs::Logs};
-
-pub const PATIENCE: Duration = Duration::from_secs(15);
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// Holds the [`Endpoint`] of the controller that the model has moved to, if it ever has.
 const MOVED_TO: &str = "controller.json";
@@ -70,12 +70,6 @@ pub struct Link {
     lease: watch::Sender<Instant>,
     /// The number of the last view that left nothing to do.
     idle: watch::Sender<u64>,
-}
-
-/// How long to wait after some failures in a row.
-pub fn backoff(failures: u32) -> Duration {
-    let longest = (Duration::from_millis(100) * (1 << failures.min(8))).min(LONGEST_PAUSE);
-    longest.mul_f64(0.5 + fastrand::f64() / 2.0)
 }
 
 /// Waits for a value. It cannot fail, since the sender is borrowed.
@@ -207,7 +201,7 @@ impl Link {
             }
         }
         let enrolment = Enrolment { addresses, ..enrolment };
-        Ok(AgentClient::new(&enrolment, &self.identity)?.with_patience(PATIENCE))
+        Ok(AgentClient::new(&enrolment, &self.identity)?)
     }
 
     /// The new controller is saved before it is dialled, since the old one may go as soon as the

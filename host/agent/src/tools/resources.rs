@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::{Context as _, Result};
+use coven_api::agent::backoff;
 use coven_model::{
     Digest, ResourceName,
     agent::Update,
@@ -21,7 +22,7 @@ use super::{
     call::{Call, Error, Reply},
     table::Tool,
 };
-use crate::{disk, link::backoff};
+use crate::disk;
 
 /// A download waits for the controller by itself, so these are for transfers that break off.
 const TRIES: u32 = 5;

@@ -1,6 +1,6 @@
 //! The client that agents go through.
 
-use std::{io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr};
 
 use bytes::Bytes;
 use coven_model::{Digest, Hasher, Refusal, boot::Enrolment};
@@ -8,14 +8,17 @@ use http::{HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body_util::BodyExt;
 use hyper::{body::Incoming, upgrade::Upgraded};
 use hyper_util::rt::TokioIo;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::{
+    io::{AsyncWrite, AsyncWriteExt},
+    time::timeout,
+};
 
 use super::{
-    Endpoint, Error, Failure, Identity,
+    Endpoint, Error, Failure, Identity, Step,
     dial::{self, Body, Connection, Dialer},
 };
 use crate::{
-    agent::{CONNECT_PATH, FromAgent, PROTOCOL, ToAgent},
+    agent::{CONNECT_PATH, FromAgent, PATIENCE, PROTOCOL, ToAgent},
     blob_path, frames,
     relay::{ACCEPT_GRANT, Grant},
 };
@@ -45,23 +48,24 @@ impl AgentClient {
             addresses: enrolment.addresses.clone(),
             ca_certificate: enrolment.ca_certificate.clone(),
         };
-        Ok(Self {
-            dialer: Dialer::new(&endpoint, Some(identity))?,
-            authorization: dial::authorization(enrolment.bearer().expose())?,
-        })
+        let mut dialer = Dialer::new(&endpoint, Some(identity))?;
+        dialer.patience = PATIENCE;
+        Ok(Self { dialer, authorization: dial::authorization(enrolment.bearer().expose())? })
     }
 
-    /// Replaces [`super::PATIENCE`].
-    pub fn with_patience(mut self, patience: Duration) -> Self {
-        self.dialer.patience = patience;
-        self
-    }
-
+    /// It does not ping while it waits for the answer. That takes a second connection, and a
+    /// controller is slow to answer just when it has too many to accept.
     pub async fn link(&self) -> Result<Link, Error> {
         let mut request = dial::request(Method::GET, CONNECT_PATH, dial::body(Bytes::new()))?;
         request.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("upgrade"));
         request.headers_mut().insert(header::UPGRADE, HeaderValue::from_static(PROTOCOL));
-        let (connection, reply) = self.open(request, &[StatusCode::SWITCHING_PROTOCOLS]).await?;
+        let mut connection = self.dial_for(&mut request).await?;
+        let late = Failure::timed_out(&connection.address, Step::Reply);
+        let reply = timeout(PATIENCE, connection.send(request)).await.unwrap_or(Err(late));
+        let reply = reply.map_err(unreachable)?;
+        if reply.status() != StatusCode::SWITCHING_PROTOCOLS {
+            return Err(self.refusal(connection, reply).await);
+        }
         let io = hyper::upgrade::on(reply).await.map_err(|e| unreachable(connection.lost(&e)))?;
         let (sink, stream) = frames::split(TokioIo::new(io));
         Ok(Link { sink, stream, local: connection.local, via: connection.address })
@@ -113,7 +117,7 @@ impl AgentClient {
         loop {
             let next = async {
                 let frame = body.frame().await.transpose();
-                frame.map_err(|error| Failure::new(address, super::Step::Reply, &error))
+                frame.map_err(|error| Failure::new(address, Step::Reply, &error))
             };
             let Some(frame) = self.dialer.watch(address, next).await.map_err(unreachable)? else {
                 break;
@@ -136,18 +140,27 @@ impl AgentClient {
         mut request: Request<Body>,
         expected: &[StatusCode],
     ) -> Result<(Connection, Response<Incoming>), Error> {
-        request.headers_mut().insert(header::AUTHORIZATION, self.authorization.clone());
-        let dialled = self.dialer.dial(self.dialer.deadline()).await;
-        let mut connection = dialled.map_err(Error::Unreachable)?;
+        let mut connection = self.dial_for(&mut request).await?;
         let address = connection.address.clone();
         let reply = self.dialer.watch(&address, connection.send(request)).await;
         let reply = reply.map_err(unreachable)?;
-        if expected.contains(&reply.status()) {
-            return Ok((connection, reply));
+        match expected.contains(&reply.status()) {
+            true => Ok((connection, reply)),
+            false => Err(self.refusal(connection, reply).await),
         }
-        let read = self.dialer.watch(&address, connection.read(reply)).await;
-        let (status, body) = read.map_err(unreachable)?;
-        Err(dial::refusal(status, &body).into())
+    }
+
+    async fn dial_for(&self, request: &mut Request<Body>) -> Result<Connection, Error> {
+        request.headers_mut().insert(header::AUTHORIZATION, self.authorization.clone());
+        self.dialer.dial(self.dialer.deadline()).await.map_err(Error::Unreachable)
+    }
+
+    async fn refusal(&self, mut connection: Connection, reply: Response<Incoming>) -> Error {
+        let address = connection.address.clone();
+        match self.dialer.watch(&address, connection.read(reply)).await {
+            Ok((status, body)) => dial::refusal(status, &body).into(),
+            Err(failure) => unreachable(failure),
+        }
     }
 }
 

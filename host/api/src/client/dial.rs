@@ -227,7 +227,7 @@ impl Connection {
         self.sender.is_closed()
     }
 
-    pub fn lost(&self, error: &dyn std::error::Error) -> Failure {
+    pub fn lost(&self, error: &(dyn std::error::Error + 'static)) -> Failure {
         Failure::new(&self.address, Step::Reply, error)
     }
 

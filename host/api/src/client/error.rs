@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use coven_model::Refusal;
+use coven_model::{Refusal, text::root_cause};
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -44,11 +44,12 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub(crate) fn new(address: &str, step: Step, mut error: &dyn std::error::Error) -> Self {
-        while let Some(source) = error.source() {
-            error = source;
-        }
-        let text = error.to_string();
+    pub(crate) fn new(
+        address: &str,
+        step: Step,
+        error: &(dyn std::error::Error + 'static),
+    ) -> Self {
+        let text = root_cause(error).to_string();
         let reason = text.split(" (os error").next().unwrap_or_default();
         // rustls follows this with a link to its manual.
         let reason = reason.split(" without sending TLS close_notify").next().unwrap_or_default();

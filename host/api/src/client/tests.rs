@@ -193,7 +193,7 @@ async fn a_download_must_match_its_digest() {
         token: Secret::new("token"),
     };
     let agent = AgentClient::new(&enrolment, &Identity::generate().unwrap()).unwrap();
-    let (agent, digest, mut saved) = (agent.with_patience(AMPLE), Digest::of("charm"), Vec::new());
+    let (digest, mut saved) = (Digest::of("charm"), Vec::new());
     assert_eq!(agent.download(&digest, &mut saved).await.unwrap(), 5);
     assert_eq!(saved, b"charm");
     let error = agent.download(&digest, &mut Vec::new()).await.unwrap_err().to_string();

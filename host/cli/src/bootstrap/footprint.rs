@@ -3,7 +3,6 @@
 use std::{
     collections::BTreeMap,
     fs,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -52,14 +51,7 @@ impl Footprint {
     }
 
     pub fn save(&self, path: &Path) -> Result<(), Refusal> {
-        let save = || {
-            let dir = path.parent().unwrap_or(path);
-            let mut draft = tempfile::NamedTempFile::new_in(dir)?;
-            draft.write_all(&serde_json::to_vec_pretty(self)?)?;
-            draft.as_file().sync_all()?;
-            draft.persist(path)?;
-            fs::File::open(dir)?.sync_all()
-        };
+        let save = || crate::files::replace(path, &serde_json::to_vec_pretty(self)?);
         save().map_err(cannot("write", path.display()))
     }
 

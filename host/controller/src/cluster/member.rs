@@ -77,9 +77,7 @@ impl Member<'_> {
 
     /// Ends this node if the registry no longer has it.
     async fn follow_registry(&self, version: Version) -> Result<(), Refusal> {
-        if self.cluster.is_behind(version) {
-            self.controller.registry.catch_up(version).await?;
-        }
+        self.cluster.catch_up(self.controller, version).await?;
         let own = self.controller.registry.read().node(self.cluster.me()).map(drop);
         own.inspect_err(|_| self.cluster.retired.cancel())
     }

@@ -174,7 +174,11 @@ impl Cluster {
             let rejoined = later.wait_for(|it| matches!(it, Standing::Member(_)));
             let _ = timeout_at(since + REJOIN, async { drop(rejoined.await) }).await;
         }
-        let version = self.shared.confirm(self.lease()?).await?;
+        self.catch_up(controller, self.shared.confirm(self.lease()?).await?).await
+    }
+
+    /// Brings this node's copy of the registry to at least a version.
+    async fn catch_up(&self, controller: &Controller, version: Version) -> Result<(), Refusal> {
         if self.is_behind(version) {
             controller.registry.catch_up(version).await?;
         }

@@ -3,7 +3,7 @@
 use std::{convert::Infallible, io, net::SocketAddr, os::fd::AsFd, sync::Arc, time::Duration};
 
 use axum::{Extension, Router, http::header::CONNECTION};
-use coven_model::{Digest, Refusal, RefusalKind};
+use coven_model::{Digest, Refusal, RefusalKind, registry::Registry};
 use futures_util::FutureExt;
 use hyper::server::conn::http1;
 use hyper_util::{
@@ -24,12 +24,7 @@ use super::{
     routes::{self, Failure},
     tls,
 };
-use crate::{
-    cluster::{self, Cluster},
-    controller::Controller,
-    home::Home,
-    relays, threads,
-};
+use crate::{cluster, controller::Controller, home::Home, owner::Source, relays, threads};
 
 /// How long a client may take over its TLS handshake, or stay without sending a request.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -72,9 +67,11 @@ pub async fn serve(listener: &TcpListener, controller: Arc<Controller>) -> Resul
 pub async fn excuse_until_open(
     listener: &TcpListener,
     home: &Home,
-    cluster: &Cluster,
-) -> Result<(), Refusal> {
-    let Err(first) = home.open_registry().await else { return Ok(()) };
+) -> Result<(Source, Registry), Refusal> {
+    let (first, cluster) = match (home.open_registry().await, home.cluster()) {
+        (Err(first), Some(cluster)) => (first, cluster),
+        (outcome, _) => return outcome,
+    };
     tracing::error!("{first}");
     let (why, latest) = watch::channel(first);
     let excuse = move || {
@@ -84,14 +81,17 @@ pub async fn excuse_until_open(
     let router = routes::only_health(excuse);
     let tls = tls::acceptor(&cluster.membership.ca_certificate, &cluster.membership.ca_key)?;
     let trying = async {
-        while let Err(refusal) = home.open_registry().await {
-            why.send_replace(refusal);
+        loop {
+            match home.open_registry().await {
+                Ok(opened) => return opened,
+                Err(refusal) => why.send_replace(refusal),
+            };
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     };
     tokio::select! {
         never = accept(listener, Door { tls, router, gate: Gate::default() }) => match never {},
-        () = trying => Ok(()),
+        opened = trying => Ok(opened),
     }
 }
 

@@ -1,10 +1,11 @@
 //! Sends one request and reads its reply, within limits.
 
-use std::{collections::HashMap, error::Error, io, path::PathBuf, time::Duration};
+use std::{collections::HashMap, error::Error, path::PathBuf, time::Duration};
 
 use coven_model::{
     provider::{CloudError, ErrorKind},
     text,
+    text::root_cause,
 };
 use http::{HeaderValue, Method, header};
 use parking_lot::Mutex;
@@ -176,10 +177,4 @@ fn is_loopback(url: &Url) -> bool {
         Some(Host::Ipv6(ip)) => ip.is_loopback(),
         None => false,
     }
-}
-
-pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
-    // The `source` of an I/O error skips the error that it wraps.
-    let wrapped = error.downcast_ref::<io::Error>().and_then(io::Error::get_ref);
-    wrapped.map(|inner| inner as &dyn Error).or_else(|| error.source()).map_or(error, root_cause)
 }

@@ -9,12 +9,7 @@ use reqwest::{Client, Response};
 use rustls::ClientConfig;
 use url::{Origin, Url};
 
-use super::{
-    AddressGuard,
-    addresses::Barred,
-    tls,
-    transport::{builder, root_cause},
-};
+use super::{AddressGuard, addresses::Barred, tls, transport::builder};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -73,7 +68,8 @@ impl Web {
 
     /// Names only the origin, since the rest of a URL may hold a password or a signature.
     pub fn failure(url: &Url, error: &reqwest::Error) -> Refusal {
-        let (place, cause) = (url.origin().ascii_serialization(), root_cause(error));
+        let (place, cause) =
+            (url.origin().ascii_serialization(), coven_model::text::root_cause(error));
         if cause.is::<Barred>() {
             return barred(url, cause);
         }

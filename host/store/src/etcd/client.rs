@@ -7,7 +7,7 @@ use std::{
 
 use coven_model::{
     cluster::{EtcdAccess, EtcdLogin},
-    text,
+    text::{self, root_cause},
 };
 use prost::Message;
 use tokio::{
@@ -47,11 +47,6 @@ struct Member {
 }
 
 /// The last in a chain of errors is the one that says something.
-fn root_cause(error: &dyn std::error::Error) -> String {
-    let last = std::iter::successors(Some(error), |error| error.source()).last();
-    last.map(ToString::to_string).unwrap_or_default()
-}
-
 impl Client {
     /// Connects on first use.
     pub fn new(access: &EtcdAccess) -> Result<Self, Error> {
@@ -76,7 +71,7 @@ impl Client {
         };
         let members: Result<_, tonic::transport::Error> =
             access.endpoints.iter().map(member).collect();
-        let members = members.map_err(|why| Error::EtcdRefused(root_cause(&why)))?;
+        let members = members.map_err(|why| Error::EtcdRefused(root_cause(&why).to_string()))?;
         Ok(Self { members, chosen: AtomicUsize::new(0), login: access.login.clone() })
     }
 
@@ -169,7 +164,7 @@ impl Member {
         // A member that has no leader then says so at once, and does not wait for one.
         request.metadata_mut().insert("hasleader", AsciiMetadataValue::from_static("true"));
         let mut grpc = Grpc::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
-        grpc.ready().await.map_err(|why| Status::unavailable(root_cause(&why)))?;
+        grpc.ready().await.map_err(|why| Status::unavailable(root_cause(&why).to_string()))?;
         let path = http::uri::PathAndQuery::from_static(path);
         Ok(grpc.unary(request, path, ProstCodec::default()).await?.into_inner())
     }
@@ -177,7 +172,7 @@ impl Member {
     /// Gives the reason for a failure that another try may get past.
     async fn judge(&self, status: &Status) -> Result<String, Error> {
         let said = match std::error::Error::source(status) {
-            Some(cause) => root_cause(cause),
+            Some(cause) => root_cause(cause).to_string(),
             None => status.message().trim_start_matches("etcdserver: ").into(),
         };
         let said: String = text::shorten(&text::printable(&said), 300).into();

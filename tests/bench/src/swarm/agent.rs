@@ -1,11 +1,11 @@
 //! An agent with no machine. It sends the frames that `coven-agent` would, as the same rules decide,
 //! but its hooks return at once and it saves nothing.
 
-use std::{collections::BTreeMap, convert::Infallible, net::IpAddr, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, net::IpAddr, sync::Arc};
 
 use anyhow::{Context, Result, bail};
 use coven_api::{
-    agent::{FromAgent, ToAgent, on_the_second, ping_interval},
+    agent::{FromAgent, ToAgent, backoff, on_the_second, ping_interval},
     client::{AgentClient, Identity, Link},
 };
 use coven_model::{
@@ -70,7 +70,6 @@ impl Agent {
         Ok(Self { client, facts, units: BTreeMap::new(), tally })
     }
 
-    /// It waits between tries as `coven-agent` does.
     pub async fn run(mut self) -> Infallible {
         let mut failures = 0;
         loop {
@@ -80,9 +79,7 @@ impl Agent {
                 let Err(_lost) = self.converse(&mut session).await;
                 failures = 0;
             }
-            let longest =
-                (Duration::from_millis(100) * (1 << failures.min(8))).min(Duration::from_secs(5));
-            sleep(longest.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            sleep(backoff(failures)).await;
             failures += 1;
         }
     }
