@@ -62,7 +62,12 @@ impl Deploy {
     pub fn source(&self, model: &Model) -> CharmSource {
         let mut source = self.charm.clone();
         if let CharmSource::Store(query) = &mut source {
-            let of_machine = self.machine(model).and_then(|machine| machine.facts()?.hardware.arch);
+            let of_machine = self.placement.iter().find_map(|placement| match placement {
+                Placement::Machine(id) | Placement::Container { host: Some(id), .. } => {
+                    model.machines.get(id)?.arch()
+                }
+                _ => None,
+            });
             query.arch = query.arch.or(self.constraints.hardware().arch).or(of_machine);
             query.base = self.wanted_base(model);
         }
@@ -233,5 +238,28 @@ impl Model {
             *next += 1;
             *next - 1
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        Arch,
+        status::tests::world::{World, read},
+    };
+
+    #[test]
+    fn the_store_is_asked_for_the_architecture_of_a_machine_that_has_not_started() {
+        let mut world = World::new(0);
+        let arm = Constraints::default().with_arch(Arch::Arm64);
+        let id = world.model.add_machine(Base::default(), &arm, None, world.now).unwrap();
+        for to in [id.to_string(), format!("lxd:{id}")] {
+            let charm = json!({"store": {"name": "db"}});
+            let deploy: Deploy = read(json!({"charm": charm, "units": 1, "placement": [to]}));
+            assert_eq!(json!(deploy.source(&world.model))["store"]["arch"], "arm64");
+        }
     }
 }

@@ -103,8 +103,7 @@ impl Model {
         require_alive(machine.life, format!("machine {id}"))?;
         let base = &self.application(app)?.base;
         let built_for = &self.charm_of(app)?.architectures;
-        let arch = machine.facts().map_or(machine.constraints.hardware(), |f| f.hardware).arch;
-        let mismatch = match arch {
+        let mismatch = match machine.arch() {
             _ if machine.next_base.is_some() => "it is being upgraded".into(),
             _ if machine.base != *base => format!("it runs {}, not {base}", machine.base),
             Some(arch) if !built_for.is_empty() && !built_for.contains(&arch) => {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Life;
 use crate::{
-    Base, Digest, InstanceId, MachineId, Secret, Timestamp, UnitName,
+    Arch, Base, Digest, InstanceId, MachineId, Secret, Timestamp, UnitName,
     constraints::Constraints,
     provider::{CloudError, Hardware, Instance, Spec},
 };
@@ -42,6 +42,11 @@ pub struct Machine {
 impl Machine {
     pub fn facts(&self) -> Option<&Facts> {
         self.agent.as_ref().map(|agent| &agent.facts)
+    }
+
+    /// What its agent found or, until one has joined, what was asked for.
+    pub(crate) fn arch(&self) -> Option<Arch> {
+        self.facts().map_or(self.constraints.hardware(), |facts| facts.hardware).arch
     }
 
     /// Where other machines of the model reach it. It comes from the agent alone, so that it
