@@ -186,7 +186,7 @@ impl Command for RetryProvisioning {
         for id in others {
             let machine = model.machine_mut(id)?;
             require_alive(machine.life, format!("machine {id}"))?;
-            let started = machine.attempt.as_ref().is_some_and(|attempt| attempt.started.is_some());
+            let started = machine.started_instance().is_some();
             let refuse = |why: &str| Refusal::conflict(format!("machine {id} {why}"));
             match (&mut machine.setback, &machine.agent) {
                 _ if machine.origin != Origin::Cloud => return Err(refuse("was added over SSH")),

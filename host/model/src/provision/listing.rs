@@ -28,7 +28,7 @@ fn own<'a>(machine: &Machine, listed: &'a [Instance]) -> Option<&'a Instance> {
         return Some(only);
     }
     let recorded = machine.instance.as_ref().map(|instance| &instance.id);
-    let started = machine.attempt.as_ref().and_then(|attempt| attempt.started.as_ref());
+    let started = machine.started_instance();
     let by_id = |id: Option<&InstanceId>| listed.iter().find(|instance| Some(&instance.id) == id);
     match (&machine.agent, recorded) {
         // A duplicate that outlives the agent's instance does not take its place.
@@ -40,7 +40,7 @@ fn own<'a>(machine: &Machine, listed: &'a [Instance]) -> Option<&'a Instance> {
 /// The instance to keep, when there are duplicates and no doubt about which they are.
 /// Until an agent has joined, any of them may be the one.
 pub(crate) fn sure_of<'a>(machine: &'a Machine, listed: &[Instance]) -> Option<&'a InstanceId> {
-    machine.attempt.as_ref()?.started.as_ref()?;
+    machine.started_instance()?;
     let kept = machine.instance.as_ref().filter(|instance| hosts_agent(machine, instance))?;
     let mut others = listed.iter().filter(|instance| instance.id != kept.id).peekable();
     others.peek()?;

@@ -9,7 +9,9 @@ use std::{
 use jiff::{Span, civil::DateTime, tz::TimeZone};
 use serde::{Deserialize, Serialize};
 
-use crate::{AppName, Refusal, RelationId, SignedDuration, Timestamp, UnitName, text};
+use crate::{
+    AppName, Refusal, RelationId, SignedDuration, Timestamp, UnitName, status::named, text,
+};
 
 const MAX_LABEL: usize = 1024;
 const MAX_DESCRIPTION: usize = 4096;
@@ -217,24 +219,19 @@ pub struct Pin {
     pub label: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Rotation {
-    Never,
-    Hourly,
-    Daily,
-    Weekly,
-    Monthly,
-    Quarterly,
-    Yearly,
+named! {
+    Rotation {
+        Never = "never",
+        Hourly = "hourly",
+        Daily = "daily",
+        Weekly = "weekly",
+        Monthly = "monthly",
+        Quarterly = "quarterly",
+        Yearly = "yearly",
+    }
 }
 
 impl Rotation {
-    const ALL: [Self; 7] = {
-        use Rotation::*;
-        [Never, Hourly, Daily, Weekly, Monthly, Quarterly, Yearly]
-    };
-
     pub(super) fn next(self, now: Timestamp) -> Option<Timestamp> {
         let period = match self {
             Self::Never => return None,
@@ -249,25 +246,11 @@ impl Rotation {
     }
 }
 
-impl fmt::Display for Rotation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Never => "never",
-            Self::Hourly => "hourly",
-            Self::Daily => "daily",
-            Self::Weekly => "weekly",
-            Self::Monthly => "monthly",
-            Self::Quarterly => "quarterly",
-            Self::Yearly => "yearly",
-        })
-    }
-}
-
 impl FromStr for Rotation {
     type Err = Refusal;
 
     fn from_str(word: &str) -> Result<Self, Refusal> {
-        Self::ALL.into_iter().find(|policy| policy.to_string() == word).ok_or_else(|| {
+        Self::ALL.iter().copied().find(|policy| policy.as_str() == word).ok_or_else(|| {
             let all = text::list(Self::ALL);
             Refusal::invalid(format!("rotate policy {word:?} not valid: use one of {all}"))
         })

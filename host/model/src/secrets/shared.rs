@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Content, Grant, Metadata, Party, Pin, RevisionInfo, SecretUri, Sharing};
-use crate::{AppName, Model, Refusal, RelationId, Timestamp, UnitName};
+use crate::{AppName, Model, Refusal, RelationId, Timestamp, UnitName, state::unit_bounds};
 
 /// The most secrets that may be granted over one relation.
 const MAX_SHARED: usize = 1000;
@@ -42,14 +42,10 @@ impl SharedSecrets {
     }
 }
 
-fn units_of(app: &AppName) -> [UnitName; 2] {
-    [0, u32::MAX].map(|number| UnitName { app: app.clone(), number })
-}
-
 impl Model {
     /// What an application and its units are granted over one relation.
     fn granted_over(&self, id: RelationId, app: &AppName) -> BTreeMap<SecretUri, BTreeSet<Party>> {
-        let (whole, [first, last]) = (Party::Application(app.clone()), units_of(app));
+        let (whole, [first, last]) = (Party::Application(app.clone()), unit_bounds(app));
         let keys = [(whole.clone(), whole), (Party::Unit(first), Party::Unit(last))];
         let mut all = BTreeMap::<_, BTreeSet<_>>::new();
         for (first, last) in keys {
@@ -179,7 +175,7 @@ impl Model {
 
     /// For a stand-in that has gone.
     pub(crate) fn forget_far_pins(&mut self, far: &AppName) {
-        let [first, last] = units_of(far);
+        let [first, last] = unit_bounds(far);
         let pins = self.secret_pins.range(SecretUri::under(first, last));
         for (unit, uri) in pins.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
             self.pin_secret(uri, &unit, None);

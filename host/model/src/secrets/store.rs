@@ -6,7 +6,7 @@ use super::{
     Access, Content, Fields, Grant, MAX_COUNT, Metadata, Party, Pin, REMINDER, SecretUri, Sharing,
     label_taken, missing, missing_revision, record::whole_seconds,
 };
-use crate::{AppName, Model, Refusal, RelationId, Timestamp, UnitName};
+use crate::{AppName, Model, Refusal, RelationId, Timestamp, UnitName, state::unit_bounds};
 
 impl Model {
     pub fn secret(&self, uri: SecretUri) -> Result<&Metadata, Refusal> {
@@ -220,7 +220,7 @@ impl Model {
     pub(crate) fn end_secret_grants(&mut self, relation: RelationId, app: &AppName) {
         let whole = Party::Application(app.clone());
         self.revoke_secrets(whole.clone(), whole, Some(relation));
-        let unit = |number| Party::Unit(UnitName { app: app.clone(), number });
-        self.revoke_secrets(unit(0), unit(u32::MAX), Some(relation));
+        let [first, last] = unit_bounds(app).map(Party::Unit);
+        self.revoke_secrets(first, last, Some(relation));
     }
 }

@@ -201,13 +201,16 @@ fn a_model_survives_any_order_of_commands_faults_and_crashes() {
     }
     (0..number("COVEN_SEEDS").unwrap_or(40)).for_each(|seed| run(seed, &mut tally));
     println!("{tally:?}");
-    let Tally { commands, hooks, relation_changes, duplicates, crashes, refused_commits, .. } =
-        tally;
-    let counts = [commands, hooks, relation_changes, duplicates, crashes, refused_commits];
     let counts = [
-        &counts[..],
-        &[tally.subordinate_hooks, tally.subordinates_removed, tally.machine_upgrades],
-    ]
-    .concat();
+        tally.commands,
+        tally.hooks,
+        tally.relation_changes,
+        tally.subordinate_hooks,
+        tally.subordinates_removed,
+        tally.machine_upgrades,
+        tally.duplicates,
+        tally.crashes,
+        tally.refused_commits,
+    ];
     assert!(counts.iter().all(|count| *count > 0), "something was never tried: {tally:?}");
 }

@@ -68,6 +68,11 @@ impl Machine {
         listed.or_else(|| self.attempt.as_ref()?.spec.zone.as_deref())
     }
 
+    /// The instance of its present attempt, once the plugin has finished starting it.
+    pub(crate) fn started_instance(&self) -> Option<&InstanceId> {
+        self.attempt.as_ref()?.started.as_ref()
+    }
+
     /// The token that an agent may join with.
     pub fn join_token(&self) -> Option<&Secret> {
         match &self.origin {

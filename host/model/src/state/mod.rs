@@ -253,7 +253,8 @@ impl Model {
     }
 }
 
-fn unit_bounds(app: &AppName) -> [UnitName; 2] {
+/// The least and the greatest name that a unit of `app` can have.
+pub(crate) fn unit_bounds(app: &AppName) -> [UnitName; 2] {
     [0, u32::MAX].map(|number| UnitName { app: app.clone(), number })
 }
 

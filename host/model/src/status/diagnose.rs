@@ -197,14 +197,14 @@ impl Inputs<'_> {
         let entity = Some(Entity::Machine(id));
         let away = !self.observed.is_connected(id);
         if let Some(since) = self.gone_since(machine) {
-            let started = machine.attempt.as_ref().and_then(|attempt| attempt.started.as_ref());
+            let started = machine.started_instance();
             let instance = machine.instance.as_ref().map(|instance| &instance.id).or(started);
             let seen = instance.map(|id| format!("Repeated listings do not show {id}."));
             let cause = if away { Cause::InstanceGone } else { Cause::Unlisted };
             return Some(Finding::new(entity, cause, since).seen(seen));
         }
         // Until it has finished, the plugin may yet mend or replace the instance.
-        machine.attempt.as_ref()?.started.as_ref()?;
+        machine.started_instance()?;
         let instance = machine.instance.as_ref()?;
         let since = self.cloud_since(id, machine);
         let cause = match instance.state {
@@ -294,7 +294,7 @@ impl Inputs<'_> {
         let listed = listing.instances.get(&machine.attempt.as_ref()?.spec.key)?;
         let live: Vec<_> =
             listed.iter().filter(|instance| instance.state != InstanceState::Terminating).collect();
-        machine.attempt.as_ref()?.started.as_ref()?;
+        machine.started_instance()?;
         if live.len() < 2 || listing.at < joined.at || provision::sure_of(machine, listed).is_some()
         {
             return None;

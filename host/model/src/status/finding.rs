@@ -128,20 +128,16 @@ impl Cause {
     }
 
     pub fn is_fatal(&self) -> bool {
-        if let Self::OnHost(trouble) = self {
-            return trouble.is_fatal();
+        match self {
+            Self::Cloud { gave_up, .. } => *gave_up,
+            Self::OnHost(trouble) => trouble.is_fatal(),
+            Self::Upkeep(upkeep) => upkeep.is_fatal(),
+            Self::DeploymentFailed
+            | Self::InstanceGone
+            | Self::HookFailed { .. }
+            | Self::Offer(OfferTrouble::Refused(_)) => true,
+            _ => false,
         }
-        if let Self::Upkeep(upkeep) = self {
-            return upkeep.is_fatal();
-        }
-        matches!(
-            self,
-            Self::Cloud { gave_up: true, .. }
-                | Self::DeploymentFailed
-                | Self::InstanceGone
-                | Self::HookFailed { .. }
-                | Self::Offer(OfferTrouble::Refused(_))
-        )
     }
 
     /// A few words, for a table's cell.

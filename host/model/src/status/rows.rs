@@ -86,7 +86,7 @@ impl Inputs<'_> {
         let instance_id = match &machine.origin {
             Origin::Manual { host, .. } => Some(format!("manual:{}", host.host)),
             Origin::Cloud => {
-                let started = machine.attempt.as_ref().and_then(|attempt| attempt.started.as_ref());
+                let started = machine.started_instance();
                 instance.map(|instance| &instance.id).or(started).map(ToString::to_string)
             }
         };
