@@ -1,5 +1,7 @@
 //! The life of an attempt: begun, stepped until started, or abandoned and stopped.
 
+use std::collections::BTreeSet;
+
 use super::{
     retry_time,
     zones::{Choice, Spread},
@@ -25,7 +27,7 @@ pub struct Draft {
 /// Gives an attempt to each of these machines that still needs one.
 pub fn begin(model: &mut Model, drafts: Vec<Draft>, zones: &[Zone], now: Timestamp) {
     let mut spread = Spread::of(model);
-    let stopping: Vec<MachineId> =
+    let stopping: BTreeSet<MachineId> =
         model.abandoned.values().filter(|old| !old.stopped).map(|old| old.machine).collect();
     for draft in drafts.into_iter().filter(|draft| !stopping.contains(&draft.machine)) {
         let id = draft.machine;
