@@ -11,7 +11,7 @@ use crate::{
     text,
 };
 
-/// The most characters of an agent's own words that are kept.
+/// The most bytes of an agent's own words that are kept.
 const MAX_WORDS: usize = 1000;
 
 /// The most that the profiles of one container's charms may hold together.

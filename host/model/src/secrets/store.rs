@@ -1,4 +1,7 @@
-//! Changes to the records of secrets. Only this file writes them, and keeps their indexes in step.
+//! Changes to the records of secrets, which keep their indexes in step.
+//!
+//! Only `shared` writes them too, for copies of other models' secrets. A copy's owner is a
+//! stand-in, and is not indexed.
 
 use std::ops::RangeInclusive;
 
