@@ -7,6 +7,7 @@ use coven_model::{
     cloud::{Cloud, Credential},
     config::Settings,
     migration::Papers,
+    objection::Objection,
     provider::{CloudError, ErrorKind, Owner},
     registry::{Candidate, CredentialId, Registry},
 };
@@ -16,35 +17,6 @@ use crate::{controller::Controller, survey::Glimpse};
 
 /// How long someone at a terminal is kept waiting for one answer from a cloud.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-/// What may stand against a change.
-pub enum Objection {
-    Failed(CloudError),
-    /// The cloud answers, but as another account or another cloud would.
-    Elsewhere {
-        instances: usize,
-    },
-}
-
-impl Objection {
-    pub fn is_rejection(&self) -> bool {
-        matches!(self, Self::Failed(error) if error.kind == ErrorKind::Unauthorized)
-    }
-
-    pub fn into_refusal(self) -> Refusal {
-        match self {
-            Self::Failed(error) if error.kind == ErrorKind::Unauthorized => {
-                Refusal { hint: error.hint, ..Refusal::invalid(error.message) }
-                    .at("the cloud rejects it")
-            }
-            Self::Failed(error) => Refusal::from(error).at("it could not be tried on the cloud"),
-            Self::Elsewhere { instances } => Refusal::conflict(format!(
-                "with it, the cloud shows none of the model's instances ({instances} expected)"
-            ))
-            .hint("it may lead to another account or project"),
-        }
-    }
-}
 
 pub struct Trial<'a> {
     pub registry: &'a Registry,

@@ -59,7 +59,8 @@ async fn plan(
     call: Arc<DeployBundle>,
 ) -> Result<(Fetched, Outcome), Refusal> {
     let (model, mut fetched) = (request.live.state.read(), Fetched::default());
-    super::offers::check_bundle(request, &call.bundle, &mut fetched.faults);
+    let (registry, user) = (request.caller.controller.registry.read(), &request.caller.user);
+    call.bundle.check_rights(&registry, user, request.live.uuid, &mut fetched.faults);
     let sources = call.charm_sources(&model, &mut fetched.faults);
     let finding = sources.into_iter().map(|(name, Placed { value, place })| async move {
         (name, place, find_charm(request, &value).await)

@@ -8,11 +8,12 @@ use coven_model::{
     access::CloudAccess,
     cloud::Cloud,
     manifest::Manifest,
+    objection::Objection,
     registry::{Layers, Registry},
 };
 
 use super::routes::{Caller, Need, Routes};
-use crate::trial::{Objection, Trial};
+use crate::trial::Trial;
 
 pub fn routes(routes: Routes) -> Routes {
     routes
@@ -80,13 +81,8 @@ async fn update(caller: Caller, call: UpdateCloud) -> Result<Warnings, Refusal> 
         let credential = &draft.credential_of(claim)?;
         let trial = Trial { registry: &draft, plugin: &plugin, name: &name, credential };
         let Some(objection) = trial.for_model(&glimpse).await? else { continue };
-        // A cloud that fails only holds its models up, and its credential may be next to change.
         let only_failed = matches!(objection, Objection::Failed(_));
-        let refusal = objection.into_refusal().at(format_args!("model \"{}\"", claim.name));
-        if !only_failed && !force {
-            return Err(refusal.hint("if the new definition is right all the same, give --force"));
-        }
-        warnings.push(refusal.message);
+        warnings.push(objection.judge_definition(&claim.name, force)?);
         if only_failed {
             break;
         }

@@ -9,7 +9,7 @@ use axum::{
     http::{HeaderMap, Method},
 };
 use coven_api::{Call, calls::*};
-use coven_model::{Refusal, RefusalKind, Timestamp, text};
+use coven_model::{Refusal, RefusalKind, Timestamp};
 use coven_store::etcd::LEASE;
 
 use super::routes::{Caller, Failure, Need, Routes, bearer, parse, read};
@@ -100,15 +100,7 @@ async fn remove(caller: Caller, RemoveNode { node }: RemoveNode) -> Result<(), R
 async fn dissolve(caller: Caller, _: DissolveCluster) -> Result<(), Refusal> {
     let cluster = cluster_of(&caller)?.clone();
     let (me, _no_new_model) = (cluster.me(), caller.controller.adding.lock().await);
-    let alone = caller.controller.registry.change(move |registry| {
-        if !registry.models.is_empty() {
-            let names = text::list(registry.models.values().map(|claim| &claim.name));
-            return Err(Refusal::conflict(format!("the controller still has models: {names}")));
-        }
-        registry.nodes.retain(|id, _| *id == me);
-        Ok(())
-    });
-    alone.await?;
+    caller.controller.registry.change(move |registry| registry.dissolve_cluster(me)).await?;
     // They need the records to learn that they have been removed.
     let mut roll = cluster.roll.subscribe();
     let others_gone = async { drop(roll.wait_for(|roll| roll.up.len() <= 1).await) };

@@ -5,16 +5,13 @@ use coven_model::{
     Refusal,
     access::CloudAccess,
     cloud::Credential,
+    objection::CredentialRules,
     registry::{CredentialId, Registry},
-    text,
 };
 use futures_util::future::try_join_all;
 
 use super::routes::{Caller, ModelCaller, Need, Routes};
-use crate::{
-    controller::Controller,
-    trial::{Objection, Trial},
-};
+use crate::{controller::Controller, trial::Trial};
 
 pub fn routes(routes: Routes) -> Routes {
     routes
@@ -71,7 +68,7 @@ async fn save(caller: Caller, call: SaveCredentials) -> Result<Warnings, Refusal
         draft.save_credentials(&user, set.clone())?;
         let region = region.or_else(|| draft.default_region(&set.cloud, &user));
         let region = cloud.region(region.as_deref())?.map(|region| region.name.as_str());
-        let rules = Rules { must_work: set.replace, force };
+        let rules = CredentialRules { must_work: set.replace, force };
         let tried = set.credentials.iter().map(|(name, credential)| {
             let trial = Trial { registry: &draft, plugin: &plugin, name: &set.cloud, credential };
             let id = set.id(&user, name);
@@ -90,34 +87,13 @@ async fn save(caller: Caller, call: SaveCredentials) -> Result<Warnings, Refusal
     caller.change_cloud(cloud, move |r| r.save_credentials(&user, set).map(|()| warnings)).await
 }
 
-#[derive(Clone, Copy)]
-struct Rules {
-    /// Whether it displaces another. If not, only the cloud's outright rejection refuses it.
-    must_work: bool,
-    force: bool,
-}
-
-impl Rules {
-    /// Makes an objection a refusal or a warning.
-    fn judge(self, objection: Option<Objection>) -> Result<Option<String>, Refusal> {
-        let Some(objection) = objection else { return Ok(None) };
-        let stands = !self.force && (self.must_work || objection.is_rejection());
-        let refusal = objection.into_refusal();
-        if !stands {
-            return Ok(Some(refusal.message));
-        }
-        let advice = refusal.hint.as_ref().map(|hint| format!("{hint}; ")).unwrap_or_default();
-        Err(refusal.hint(format!("{advice}nothing was changed, and --force overrides this check")))
-    }
-}
-
 /// The credential to keep, and any doubt about it.
 async fn try_out(
     controller: &Controller,
     trial: Trial<'_>,
     id: &CredentialId,
     region: Option<&str>,
-    rules: Rules,
+    rules: CredentialRules,
 ) -> Result<(Credential, Option<String>), Refusal> {
     let auth = trial.plugin.manifest().auth_type(&trial.credential.auth_type)?;
     let credential = match auth.needs_enrolment() {
@@ -159,18 +135,15 @@ async fn set(request: ModelCaller, call: SetCredential) -> Result<Warnings, Refu
     let ModelCaller { caller, live } = request;
     let id = CredentialId { cloud: call.cloud, owner: caller.user.clone(), name: call.name };
     let mut draft = Registry::clone(&caller.controller.registry.read());
-    let is_theirs = draft.credential_owner(live.uuid) == Some(&caller.user);
-    let trusted = text::list(live.state.read().trusted_applications());
-    draft.require_cloud_access(&caller.user, &id.cloud, CloudAccess::AddModel)?;
-    draft.set_credential(live.uuid, id.clone())?;
-    if !is_theirs && !trusted.is_empty() {
-        let message = format!("these trusted applications could read your credential: {trusted}");
-        return Err(Refusal::conflict(message).hint("first use `coven trust APP --remove`"));
-    }
+    draft.lend_credential(&live.state.read(), id.clone())?;
     let (plugin, credential) = (&caller.controller.plugin_for(&id.cloud)?, draft.credential(&id)?);
     let trial = Trial { registry: &draft, plugin, name: &id.cloud, credential };
-    let doubt =
-        Rules { must_work: true, force: call.force }.judge(trial.for_model(&live.glimpse()).await?);
+    let rules = CredentialRules { must_work: true, force: call.force };
+    let doubt = rules.judge(trial.for_model(&live.glimpse()).await?);
     let doubt = doubt.map_err(|why| why.at(format_args!("credential \"{}\"", id.name)))?;
-    caller.change(move |r| r.set_credential(live.uuid, id).map(|()| Vec::from_iter(doubt))).await
+    // An application may have been trusted while the cloud was being asked.
+    let lend = move |registry: &mut Registry| {
+        registry.lend_credential(&live.state.read(), id).map(|()| Vec::from_iter(doubt))
+    };
+    caller.change(lend).await
 }

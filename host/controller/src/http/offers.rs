@@ -11,8 +11,7 @@ use axum::{
 use coven_api::calls::*;
 use coven_model::{
     AppName, Refusal, Secret, Timestamp,
-    access::ModelAccess,
-    bundle::{Bundle, Faults},
+    bundle::Faults,
     commands::Command,
     offers::{Access, Consumption, Exchange, OfferDetails, OfferUrl, Ticket, tidy},
     state::Relation,
@@ -141,22 +140,6 @@ async fn consume(request: ModelCaller, call: Consume) -> Result<(AppName, Consum
 async fn integrate(request: ModelCaller, call: IntegrateOffer) -> Result<Relation, Refusal> {
     reach(&request, &call.ticket).await?;
     request.change(|model, context| call.apply(model, context)).await
-}
-
-/// What the model cannot tell of a bundle's offers: who may make them, and whether users exist.
-pub fn check_bundle(request: &ModelCaller, bundle: &Bundle, faults: &mut Faults) {
-    let registry = request.caller.controller.registry.read();
-    let access = registry.model_access(&request.caller.user, request.live.uuid);
-    for offer in bundle.applications.values().flat_map(|app| app.offers.values()) {
-        if access != Some(ModelAccess::Admin) {
-            let refusal = Refusal::forbidden("only an admin of the model may make an offer");
-            faults.add(&offer.place, refusal);
-            continue;
-        }
-        for user in offer.value.acl.keys() {
-            faults.check(&offer.place, registry.require_user(user));
-        }
-    }
 }
 
 pub async fn reach_bundle(request: &ModelCaller, call: &DeployBundle, faults: &mut Faults) {

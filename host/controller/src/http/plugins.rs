@@ -6,7 +6,6 @@ use coven_model::{
     charmhub::Kind,
     manifest::Permissions,
     registry::{Imported, Registry, Release, Trust},
-    text,
 };
 use coven_sandbox::trust::{self, PLUGIN_NAMESPACE, PublicKey};
 
@@ -125,34 +124,19 @@ async fn change_trust(caller: Caller, call: ChangeTrust) -> Result<Warnings, Ref
         trust.keys.extend(keys.iter().map(|key| (key.fingerprint(), key.comment())));
         call.distrust.iter().try_for_each(|key| trust.distrust(key))?;
         trust.policy.change(&call.set, &call.reset)?;
-        let mut warnings = Warnings::new();
-        for release in registry.releases(&built_in).into_values() {
-            match (before.permit(release), registry.trust.permit(release)) {
-                (Ok(()), Err(why)) => warnings.push(format!("stopped: {why}")),
-                (Err(_), Ok(())) => warnings.push(format!("{release} runs again")),
-                _ => {}
-            }
-        }
-        Ok(warnings)
+        Ok(registry.effects_of_trust(&before, &built_in))
     };
     caller.change(change).await
 }
 
 async fn import(caller: Caller, call: ImportAirgap) -> Result<PluginOutcome, Refusal> {
     let signers = trust::signers(AirgapIndex::NAMESPACE, call.index.as_bytes(), &call.signatures)?;
-    let is_vouched_for = move |registry: &Registry| match registry.trust.among(&signers) {
-        0 => Err(Refusal::forbidden("no trusted key has signed the index").hint(format!(
-            "its signers are [{}], and `coven plugin trust` trusts a key",
-            text::list(&signers)
-        ))),
-        _ => Ok(()),
-    };
-    is_vouched_for(&caller.controller.registry.read())?;
+    caller.controller.registry.read().require_vouched_index(&signers)?;
     let (index, controller) = (AirgapIndex::parse(&call.index)?, caller.controller.clone());
     let (releases, index) =
         blocking(move || examine_all(&controller, &index).map(|all| (all, index))).await?;
     change_plugins(&caller, &call.terms, move |registry, built_in| {
-        is_vouched_for(registry)?;
+        registry.require_vouched_index(&signers)?;
         releases.iter().try_for_each(|release| registry.add_plugin(release.clone(), built_in))?;
         index.agents.iter().for_each(|(arch, blob)| registry.agents.insert(*arch, *blob));
         index

@@ -167,16 +167,7 @@ async fn remove_with_model(
     force: bool,
 ) -> Result<RelayRemoved, Refusal> {
     let live = caller.controller.model(uuid)?;
-    let destroyed = live.state.change(move |model| {
-        if !force && (model.machines.len() > 1 || !model.applications.is_empty()) {
-            let message = format!("model \"{}\" holds more than the relay", model.info.name);
-            return Err(Refusal::conflict(message).hint("to destroy all of it, add --force"));
-        }
-        // No agent could see an orderly removal through, since its way out goes too.
-        model.destroy(true);
-        Ok(())
-    });
-    destroyed.await?;
+    live.state.change(move |model| model.destroy_with_relay(force)).await?;
     let withdrawn = caller.controller.registry.record(move |registry| {
         registry.relays.get_mut(&cloud).into_iter().for_each(|relay| relay.addresses.clear());
     });

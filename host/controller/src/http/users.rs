@@ -6,7 +6,6 @@ use coven_model::{
     access::{CloudAccess, ControllerAccess, ModelAccess},
     audit::Entry,
     registry::{Registry, User},
-    text,
 };
 
 use super::routes::{Caller, ModelCaller, Need, Routes, Stranger};
@@ -137,26 +136,14 @@ async fn change_controller_access(
     caller.change(move |registry| registry.change_controller_access(&change)).await
 }
 
-fn in_vain<L>(registry: &Registry, change: &AccessChange<L>) -> Option<String> {
-    (change.revoke && registry.is_superuser(&change.user))
-        .then(|| format!("user \"{}\" keeps all access, as a superuser", change.user))
-}
-
 async fn change_model_access(
     ModelCaller { caller, live }: ModelCaller,
     change: AccessChange<ModelAccess>,
 ) -> Result<Warnings, Refusal> {
-    let trusted = text::list(live.state.read().trusted_applications());
+    let exposure = live.state.read().granted_beside_trust(&change);
     let apply = move |registry: &mut Registry| -> Result<Warnings, Refusal> {
         registry.change_model_access(live.uuid, &change)?;
-        let mut warnings = Warnings::from_iter(in_vain(registry, &change));
-        if !change.revoke && change.access >= ModelAccess::Write && !trusted.is_empty() {
-            warnings.push(format!(
-                "user \"{}\" can now run code beside what may read the model's credential: {trusted}",
-                change.user
-            ));
-        }
-        Ok(warnings)
+        Ok(registry.revoked_in_vain(&change).into_iter().chain(exposure).collect())
     };
     caller.change(apply).await
 }
@@ -167,7 +154,7 @@ async fn change_cloud_access(caller: Caller, call: ChangeCloudAccess) -> Result<
     let apply = move |registry: &mut Registry| -> Result<Warnings, Refusal> {
         registry.require_cloud_access(&by, &cloud, CloudAccess::Admin)?;
         registry.change_cloud_access(&cloud, &change)?;
-        Ok(Warnings::from_iter(in_vain(registry, &change)))
+        Ok(Warnings::from_iter(registry.revoked_in_vain(&change)))
     };
     caller.change_cloud(adopted, apply).await
 }

@@ -14,6 +14,7 @@ mod fault;
 mod layout;
 mod matching;
 mod offers;
+mod rights;
 mod target;
 mod units;
 

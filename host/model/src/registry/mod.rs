@@ -1,6 +1,7 @@
 //! The records that belong to the controller as a whole: users, plugins, clouds, credentials, and
 //! each model's claim on them.
 
+mod cautions;
 mod charms;
 mod clouds;
 mod credentials;
@@ -14,6 +15,7 @@ mod uploads;
 mod users;
 #[cfg(test)]
 mod users_tests;
+mod vouching;
 
 use std::fmt;
 
