@@ -5,8 +5,7 @@ mod tasks;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
-use coven_api::agent::backoff;
-use coven_api::agent::on_the_second;
+use coven_api::agent::{backoff, on_the_second};
 use coven_model::{
     Timestamp, UnitName,
     agent::{Request, UnitView, Update},
@@ -84,16 +83,11 @@ pub async fn run(machine: Arc<Machine>, name: UnitName) -> UnitName {
         unsaved: false,
         status_timer: status_timer(),
     };
-    let evicted = async {
-        let mut shown = machine.link.view(0).await;
-        while !shown.view.evicted.contains(&name) {
-            shown = machine.link.view(shown.number).await;
-        }
-    };
+    let evicted = machine.link.view_where(|view| view.evicted.contains(&name));
     // Eviction drops the other future, which kills any hook that it is running.
     tokio::select! {
         biased;
-        () = evicted => machine.note_rest(&name, 0),
+        _ = evicted => machine.note_rest(&name, 0),
         () = unit.live() => {}
     }
     let mut failures = 0;

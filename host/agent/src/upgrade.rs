@@ -114,10 +114,7 @@ pub async fn tend(machine: Arc<Machine>) -> Infallible {
 }
 
 async fn other_than(machine: &Machine, wanted: Option<&Wanted>) -> Option<Wanted> {
-    let mut shown = machine.link.view(0).await;
-    while shown.view.agent.as_ref() == wanted {
-        shown = machine.link.view(shown.number).await;
-    }
+    let shown = machine.link.view_where(|view| view.agent.as_ref() != wanted).await;
     shown.view.agent.clone()
 }
 

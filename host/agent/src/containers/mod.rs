@@ -55,15 +55,9 @@ pub async fn run(machine: Arc<Machine>) {
         } else {
             let pause = Duration::from_secs(1 << keeper.failures.min(6)).min(LONGEST_PAUSE);
             keeper.failures += 1;
-            let _ = timeout(pause, other_work(&machine, host)).await;
+            let other_work = machine.link.view_where(|view| view.host.as_ref() != Some(host));
+            let _ = timeout(pause, other_work).await;
         }
-    }
-}
-
-async fn other_work(machine: &Machine, than: &HostView) {
-    let mut shown = machine.link.view(0).await;
-    while shown.view.host.as_ref() == Some(than) {
-        shown = machine.link.view(shown.number).await;
     }
 }
 

@@ -129,6 +129,15 @@ impl Link {
         }
     }
 
+    /// The latest view, once a condition holds of it.
+    pub async fn view_where(&self, holds: impl Fn(&MachineView) -> bool) -> Shown {
+        let mut shown = self.view(0).await;
+        while !holds(&shown.view) {
+            shown = self.view(shown.number).await;
+        }
+        shown
+    }
+
     /// Sends a request until it is answered. By then, [`Self::view`] shows its effect.
     pub async fn request(&self, request: Request) -> Result<Answer, Refusal> {
         let mut failures = 0;

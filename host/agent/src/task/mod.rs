@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use coven_model::{
-    agent::{Request, TaskEvent, TaskView, Writes},
+    agent::{MachineView, Request, TaskEvent, TaskView, Writes},
     log::Level,
     tasks::{Ending, Locks, Outcome, TaskId, TaskState, Work},
 };
@@ -61,10 +61,10 @@ pub async fn turn<'a>(machine: &'a Machine, locks: &Locks) -> Turn<'a> {
 
 /// Returns once a task is no longer wanted.
 pub async fn withdrawn(machine: &Machine, id: TaskId) {
-    let mut shown = machine.link.view(0).await;
-    while shown.view.tasks.get(&id).is_some_and(|task| task.state != TaskState::Aborting) {
-        shown = machine.link.view(shown.number).await;
-    }
+    let is_withdrawn = |view: &MachineView| {
+        view.tasks.get(&id).is_none_or(|task| task.state == TaskState::Aborting)
+    };
+    machine.link.view_where(is_withdrawn).await;
 }
 
 /// Takes up a task that this agent is not running. With a turn, the caller must run it.
