@@ -7,7 +7,9 @@ use coven_formats::charm;
 use coven_model::{UnitName, agent::UnitView};
 use serde::{Deserialize, Serialize};
 
-use crate::{disk, machine::Machine};
+use crate::{disk, layout::Layout, machine::Machine};
+
+const INVENTORY: &str = "charm-files.json";
 
 /// What in the directory came from archives.
 #[derive(Default, Serialize, Deserialize)]
@@ -15,6 +17,11 @@ struct Inventory {
     /// Until it is `whole`, those of every archive that may have left something behind.
     paths: BTreeSet<String>,
     whole: bool,
+}
+
+/// Reads the record that [`CharmFiles`] would.
+pub fn check(layout: &Layout, unit: &UnitName) -> Result<()> {
+    disk::load::<Inventory>(&layout.home(unit).join(INVENTORY)).map(drop)
 }
 
 pub struct CharmFiles<'a> {
@@ -28,7 +35,7 @@ impl<'a> CharmFiles<'a> {
     }
 
     fn inventory(&self) -> PathBuf {
-        self.machine.layout.home(self.unit).join("charm-files.json")
+        self.machine.layout.home(self.unit).join(INVENTORY)
     }
 
     fn load(&self) -> Result<Inventory> {

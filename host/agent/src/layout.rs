@@ -21,6 +21,11 @@ impl Layout {
         })
     }
 
+    #[cfg(test)]
+    pub fn under(root: &Path) -> Self {
+        Self { root: root.into(), binary: PathBuf::new() }
+    }
+
     /// The machine's root, if it is a directory on some other machine.
     pub fn guest_root(&self) -> Option<&Path> {
         self.root.parent().map(|_| self.root.as_path())

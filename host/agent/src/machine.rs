@@ -34,6 +34,8 @@ const GRACE: Duration = Duration::from_secs(30);
 /// As a shell reports SIGTERM. Status 0 would mean that the machine was removed.
 const TERMINATED: u8 = 143;
 
+const BOOT_MARK: &str = "boot.json";
+
 /// What the units of a machine share.
 pub struct Machine {
     pub id: MachineId,
@@ -63,7 +65,14 @@ fn enrolment(layout: &Layout) -> Result<Enrolment> {
 pub fn check() -> Result<()> {
     let layout = Layout::from_environment()?;
     enrolment(&layout)?;
-    crate::inventory::units(&layout).map(drop)
+    check_records(&layout)
+}
+
+/// An upgrade has no way back, so this must cover each record that the agent cannot do without.
+fn check_records(layout: &Layout) -> Result<()> {
+    disk::load::<u64>(&layout.runtime().join(BOOT_MARK))?;
+    crate::link::check(layout)?;
+    crate::inventory::units(layout)?.keys().try_for_each(|unit| crate::charm::check(layout, unit))
 }
 
 pub fn run() -> Result<ExitCode> {
@@ -92,7 +101,7 @@ async fn boot_mark(layout: &Layout) -> Result<String> {
     fs::create_dir_all(layout.at("run"))
         .and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(&directory))
         .with_context(|| format!("cannot make {}", directory.display()))?;
-    let path = directory.join("boot.json");
+    let path = directory.join(BOOT_MARK);
     let saved = disk::load(&path)?;
     let mark = saved.unwrap_or_else(|| fastrand::u64(..));
     if saved.is_none() {
@@ -220,5 +229,34 @@ impl Machine {
 
     pub fn note_rest(&self, unit: &UnitName, view: u64) {
         self.rested.send_if_modified(|rested| rested.insert(unit.clone(), view) != Some(view));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_check_fails_on_any_record_that_cannot_be_read() {
+        let root = tempfile::tempdir().unwrap();
+        let (layout, unit) = (Layout::under(root.path()), "db/0".parse::<UnitName>().unwrap());
+        for directory in [layout.own(""), layout.runtime(), layout.home(&unit)] {
+            fs::create_dir_all(directory).unwrap();
+        }
+        fs::write(layout.record(&unit), r#"{"format":1,"data":{"seen":{},"boot":""}}"#).unwrap();
+        for path in [
+            layout.own("controller.json"),
+            layout.own("identity.json"),
+            layout.own("learnt.json"),
+            layout.runtime().join("boot.json"),
+            layout.home(&unit).join("charm-files.json"),
+            layout.record(&unit),
+        ] {
+            check_records(&layout).unwrap();
+            fs::write(&path, r#"{"format":999,"data":null}"#).unwrap();
+            let why = check_records(&layout).unwrap_err().to_string();
+            assert_eq!(why, format!("cannot read {}", path.display()));
+            fs::remove_file(path).unwrap();
+        }
     }
 }

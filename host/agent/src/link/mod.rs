@@ -27,6 +27,9 @@ use crate::{disk, facts, layout::Layout, logs::Logs};
 /// Holds the [`Endpoint`] of the controller that the model has moved to, if it ever has.
 const MOVED_TO: &str = "controller.json";
 
+const IDENTITY: &str = "identity.json";
+const LEARNT: &str = "learnt.json";
+
 /// One view from the controller, with the facts that the controller had been given by then.
 #[derive(Clone, Debug)]
 pub struct Shown {
@@ -52,6 +55,28 @@ enum Standing {
 struct Learnt {
     controller_addresses: Vec<String>,
     own_address: Option<IpAddr>,
+}
+
+/// All that the link keeps on disk.
+struct Saved {
+    moved_to: Option<Endpoint>,
+    identity: Option<Identity>,
+    learnt: Learnt,
+}
+
+impl Saved {
+    fn load(layout: &Layout) -> Result<Self> {
+        Ok(Self {
+            moved_to: disk::load(&layout.own(MOVED_TO))?,
+            identity: disk::load(&layout.own(IDENTITY))?,
+            learnt: disk::load(&layout.own(LEARNT))?.unwrap_or_default(),
+        })
+    }
+}
+
+/// Reads the records that [`Link::start`] would.
+pub fn check(layout: &Layout) -> Result<()> {
+    Saved::load(layout).map(drop)
 }
 
 type Errand = (Request, oneshot::Sender<Result<Answer, Refusal>>);
@@ -88,21 +113,21 @@ impl Link {
         logs: Arc<Logs>,
         mut enrolment: Enrolment,
     ) -> Result<Arc<Self>> {
-        if let Some(moved_to) = disk::load(&layout.own(MOVED_TO))? {
+        let Saved { moved_to, identity, learnt } = Saved::load(&layout)?;
+        if let Some(moved_to) = moved_to {
             point(&mut enrolment, moved_to);
         }
-        let key = layout.own("identity.json");
-        let identity = match disk::load(&key)? {
+        let identity = match identity {
             Some(identity) => identity,
             None => {
                 let identity = Identity::generate()?;
-                disk::save(&key, &identity).await?;
+                disk::save(&layout.own(IDENTITY), &identity).await?;
                 identity
             }
         };
         let (errands, queue) = mpsc::unbounded_channel();
         let link = Arc::new(Self {
-            learnt: watch::Sender::new(disk::load(&layout.own("learnt.json"))?.unwrap_or_default()),
+            learnt: watch::Sender::new(learnt),
             fixed_address: facts::fixed_address()?,
             layout,
             logs,
@@ -227,7 +252,7 @@ impl Link {
     async fn remember(self: Arc<Self>, mut changes: watch::Receiver<Learnt>) {
         while changes.changed().await.is_ok() {
             let learnt = changes.borrow_and_update().clone();
-            if let Err(error) = disk::save(&self.layout.own("learnt.json"), &learnt).await {
+            if let Err(error) = disk::save(&self.layout.own(LEARNT), &learnt).await {
                 self.logs.say(Level::Warning, format!("{error:#}"));
             }
         }
