@@ -1,15 +1,19 @@
-//! What stands between a change of plugins and its commit: consent, compiling, and the clouds.
+//! What stands between a change of plugins and its commit: signatures, consent, compiling, and
+//! the clouds.
 
 use std::sync::Arc;
 
-use coven_api::calls::{PluginChange, PluginOutcome, Terms, Warnings};
+use coven_api::calls::{PluginChange, PluginOutcome, SignedPlugin, Terms, Warnings};
 use coven_model::{
     CloudName, ModelUuid, Refusal,
     cloud::Credential,
     manifest::Permissions,
     registry::{Registry, Release},
 };
-use coven_sandbox::Plugin;
+use coven_sandbox::{
+    Plugin,
+    trust::{self, PLUGIN_NAMESPACE},
+};
 
 use crate::{blocking, controller::Controller, trial::Trial};
 
@@ -20,6 +24,19 @@ struct Usage {
     model: Option<ModelUuid>,
     /// As errors name it.
     place: String,
+}
+
+/// Reads an uploaded plugin and verifies its signatures. It compiles nothing.
+pub fn examine(
+    controller: &Controller,
+    plugin: &SignedPlugin,
+    allow_unsigned: bool,
+) -> Result<Release, Refusal> {
+    controller.blob(plugin.blob)?;
+    let bytes = controller.plugins.read(plugin.blob)?;
+    let signers = trust::signers(PLUGIN_NAMESPACE, &bytes, &plugin.signatures)?;
+    let manifest = coven_sandbox::inspect(&bytes)?.manifest;
+    Ok(Release::offered(&manifest, plugin.blob, signers, &plugin.signatures, allow_unsigned))
 }
 
 /// Says whether the registry may go from how it is to `draft`.

@@ -42,7 +42,6 @@ use coven_model::{Digest, Refusal};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::connections::{bind, excuse_until_open, serve};
-pub use self::plugins::examine as examine_plugin;
 pub use self::routes::{Caller, ModelCaller};
 use self::routes::{Failure, Need, Routes};
 use crate::controller::Controller;
@@ -59,34 +58,40 @@ struct ClientKey(Option<Digest>);
 struct Peer(Option<IpAddr>);
 
 fn router(controller: Arc<Controller>) -> Router {
-    let calls = Routes::default().with(controller::routes).with(model::routes);
-    let calls = calls
-        .with(bundles::routes)
-        .with(clouds::routes)
-        .with(credentials::routes)
-        .with(plugins::routes)
-        .with(preflight::routes);
-    let calls = calls.with(backups::routes).with(upgrades::routes);
-    let calls = calls.with(charms::routes);
-    let calls = calls.with(cluster::routes).with(health::routes);
-    let calls = calls.with(machines::routes);
-    let calls = calls.with(reach::routes);
-    let calls = calls.with(offers::routes);
-    let calls = calls.with(migration::routes);
-    let calls = calls.with(refresh::routes);
-    let calls = calls.with(relays::routes);
-    let calls = calls.with(secrets::routes);
-    let calls = calls.with(tasks::routes);
-    let calls = calls.with(users::routes);
+    let groups = [
+        controller::routes,
+        model::routes,
+        bundles::routes,
+        clouds::routes,
+        credentials::routes,
+        plugins::routes,
+        preflight::routes,
+        backups::routes,
+        upgrades::routes,
+        charms::routes,
+        cluster::routes,
+        health::routes,
+        machines::routes,
+        reach::routes,
+        offers::routes,
+        migration::routes,
+        refresh::routes,
+        relays::routes,
+        secrets::routes,
+        tasks::routes,
+        users::routes,
+        agents::routes,
+        blobs::routes,
+    ];
     let unknown = || async {
         Failure(
             Refusal::unsupported("the controller has no such call")
                 .hint("it may be older than this client"),
         )
     };
-    calls
-        .with(agents::routes)
-        .with(blobs::routes)
+    groups
+        .into_iter()
+        .fold(Routes::default(), Routes::with)
         .need(Need::Nothing)
         .raw(Method::GET, PING_PATH, || async { StatusCode::NO_CONTENT })
         .into_router()

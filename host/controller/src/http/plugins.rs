@@ -7,10 +7,14 @@ use coven_model::{
     manifest::Permissions,
     registry::{Imported, Registry, Release, Trust},
 };
-use coven_sandbox::trust::{self, PLUGIN_NAMESPACE, PublicKey};
+use coven_sandbox::trust::{self, PublicKey};
 
 use super::routes::{Caller, Need, Routes};
-use crate::{blocking, controller::Controller, upgrade};
+use crate::{
+    blocking,
+    controller::Controller,
+    upgrade::{self, examine},
+};
 
 pub fn routes(routes: Routes) -> Routes {
     routes
@@ -46,19 +50,6 @@ async fn list(caller: Caller, _: ListPlugins) -> Result<Vec<PluginSummary>, Refu
         Ok(all)
     })
     .await
-}
-
-/// Reads an uploaded plugin and verifies its signatures. It compiles nothing.
-pub fn examine(
-    controller: &Controller,
-    plugin: &SignedPlugin,
-    allow_unsigned: bool,
-) -> Result<Release, Refusal> {
-    controller.blob(plugin.blob)?;
-    let bytes = controller.plugins.read(plugin.blob)?;
-    let signers = trust::signers(PLUGIN_NAMESPACE, &bytes, &plugin.signatures)?;
-    let manifest = coven_sandbox::inspect(&bytes)?.manifest;
-    Ok(Release::offered(&manifest, plugin.blob, signers, &plugin.signatures, allow_unsigned))
 }
 
 /// Makes an edit on a draft, vets the plugins that it changes, and then makes it for good.

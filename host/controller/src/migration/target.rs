@@ -15,9 +15,7 @@ use coven_model::{
 use coven_sandbox::Plugin;
 use tokio::time::{Instant, sleep};
 
-use crate::{
-    blocking, controller::Controller, halt_at, http::examine_plugin, trial::Trial, upgrade,
-};
+use crate::{blocking, controller::Controller, halt_at, trial::Trial, upgrade};
 
 /// How long the target tries to reach a relay that is new to it.
 const RELAY_PATIENCE: Duration = Duration::from_secs(20);
@@ -114,11 +112,8 @@ impl Source {
         let controller = self.controller.clone();
         let release = blocking(move || {
             let examine = |signatures| {
-                examine_plugin(
-                    &controller,
-                    &SignedPlugin { blob: offered.digest, signatures },
-                    false,
-                )
+                let plugin = SignedPlugin { blob: offered.digest, signatures };
+                upgrade::examine(&controller, &plugin, false)
             };
             let mut release = examine(String::new())?;
             for signatures in &offered.signatures {
