@@ -205,12 +205,6 @@ impl Blobs {
         self.turn.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Removing a blob that is not there is no error.
-    pub async fn remove(&self, digest: Digest) -> Result<(), Error> {
-        let path = self.path(digest);
-        unless_missing(fs::remove_file(&path).await).map(drop).map_err(Error::io(&path))
-    }
-
     /// In no order.
     pub async fn list(&self) -> Result<Vec<Digest>, Error> {
         let mut entries = fs::read_dir(&self.dir).await.map_err(Error::io(&self.dir))?;

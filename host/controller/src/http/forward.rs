@@ -9,7 +9,7 @@ use std::{sync::Arc, time::Duration};
 use axum::{
     body::{Body, Bytes, HttpBody},
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, Method, StatusCode, request::Parts},
+    http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, request::Parts},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -103,8 +103,8 @@ async fn answer(
             Err(refusal) => Failure(refusal).into_response(),
         };
         if let Some(Elsewhere(seat, _)) = response.extensions().get().filter(|_| is_referred) {
-            let seat = HeaderValue::try_from(serde_json::json!(seat).to_string());
-            response.headers_mut().extend(seat.ok().map(|it| (http_name(ELSEWHERE), it)));
+            let seat = json_header(ELSEWHERE, seat);
+            response.headers_mut().extend(seat);
         }
         return Ok(response);
     }
@@ -120,8 +120,9 @@ async fn answer(
     outcome.map_err(|refusal| errand.with_any_doubt(refusal))
 }
 
-fn http_name(name: &'static str) -> axum::http::HeaderName {
-    axum::http::HeaderName::from_static(name)
+fn json_header(name: &'static str, value: &impl Serialize) -> Option<(HeaderName, HeaderValue)> {
+    let value = HeaderValue::try_from(serde_json::to_string(value).ok()?).ok()?;
+    Some((HeaderName::from_static(name), value))
 }
 
 /// One that does not bear the nodes' token is dropped unread.
@@ -233,8 +234,7 @@ impl Errand<'_> {
             from: extensions.get::<Peer>().and_then(|peer| peer.0),
             cut_off,
         };
-        let referral = HeaderValue::try_from(serde_json::json!(referral).to_string());
-        parts.headers.extend(referral.ok().map(|it| (http_name(REFERRAL), it)));
+        parts.headers.extend(json_header(REFERRAL, &referral));
         let peer = self.cluster.peer(&self.controller.registry.read(), node)?;
         let mut reply = peer.pass_on(Request::from_parts(parts, self.body.clone())).await?;
         if let Some(near) = extensions.get::<OnUpgrade>().cloned()

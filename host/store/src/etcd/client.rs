@@ -46,7 +46,6 @@ struct Member {
     token: Mutex<Option<AsciiMetadataValue>>,
 }
 
-/// The last in a chain of errors is the one that says something.
 impl Client {
     /// Connects on first use.
     pub fn new(access: &EtcdAccess) -> Result<Self, Error> {

@@ -33,9 +33,7 @@ async fn a_blob_is_found_by_its_digest_until_it_is_removed() {
     assert_eq!(blobs.list().await.unwrap(), [digest]);
 
     let (mut file, size) = blobs.read(digest).await.unwrap();
-    for _ in 0..2 {
-        blobs.remove(digest).await.unwrap();
-    }
+    fs::remove_file(blobs.path(digest)).unwrap();
     let mut text = String::new();
     file.read_to_string(&mut text).await.unwrap();
     assert_eq!((text.as_str(), size), ("hello", 5));
