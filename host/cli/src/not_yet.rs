@@ -8,12 +8,58 @@ use coven_model::{Refusal, RefusalKind};
 
 use crate::error::Error;
 
+const SEE_HELP: &str = "`coven help` lists the commands";
+
+/// The commands and aliases of Juju 3.6 that coven lacks, with a hint for each group.
+///
 /// These lists are read only when parsing fails, so whatever coven does have wins over them.
-const COMMANDS: &str = "\
-    add-k8s add-secret-backend add-space attach-storage bind \
-    create-storage-pool dashboard debug-code debug-hooks disable-command \
-    download-backup enable-command import-ssh-key scale-application \
-    subnets";
+const COMMANDS: &[(&str, &str)] = &[
+    ("add-k8s remove-k8s update-k8s", "it is for Kubernetes, and coven runs only machine charms"),
+    (
+        "scale-application",
+        "it is for Kubernetes; on machines, use `coven add-unit` or `coven remove-unit`",
+    ),
+    (
+        "add-space bind move-to-space reload-spaces remove-space rename-space show-space",
+        "there is only the default space, which `coven spaces` shows",
+    ),
+    ("subnets list-subnets", "`coven spaces` lists the subnets that machines are on"),
+    (
+        "firewall-rules list-firewall-rules set-firewall-rule",
+        "use the options ssh-allow and saas-ingress-allow of `coven model-config`",
+    ),
+    (
+        "create-storage-pool remove-storage-pool update-storage-pool",
+        "the pools are fixed, and `coven storage-pools` lists them",
+    ),
+    ("attach-storage import-filesystem", "`coven add-storage` gives a unit new storage"),
+    ("application-storage", "`coven refresh APP --storage` sets the storage of new units"),
+    (
+        "add-secret-backend list-secret-backends model-secret-backend remove-secret-backend \
+         secret-backends show-secret-backend update-secret-backend",
+        "the controller keeps all secrets itself, encrypted",
+    ),
+    (
+        "debug-code debug-hook debug-hooks",
+        "`coven debug-log` shows what hooks print, and `coven exec --unit` has the hook tools",
+    ),
+    (
+        "disable-command disabled-commands enable-command enable-destroy-controller \
+         list-disabled-commands",
+        "no command is ever disabled; `coven grant` and `coven revoke` say who may change what",
+    ),
+    ("dashboard", "`coven status --watch` follows a model"),
+    ("download-backup", "`coven create-backup` writes the backup to this computer"),
+    ("import-ssh-key", "fetch the public key, and give it to `coven add-ssh-key`"),
+    ("sync-agent-binary", "`coven add-agent` and `coven upgrade-model` upload agents"),
+    ("update-public-clouds", "public clouds come with their plugins, which `coven plugins` lists"),
+    (
+        "agree agreements collect-metrics documentation get-annotations help-action-commands \
+         help-hook-commands help-tool list-agreements list-payloads metrics payloads \
+         set-annotations set-meter-status",
+        SEE_HELP,
+    ),
+];
 
 const GLOBAL_FLAGS: &str = "--debug --logging-config --show-log --verbose --no-browser-login -B";
 
@@ -93,9 +139,9 @@ pub fn explain(error: clap::Error) -> Error {
             }
             let known = |(name, flags): &(&str, &str)| *name == command && lists(flags, flag);
             if lists(GLOBAL_FLAGS, flag) || FLAGS.iter().any(known) {
-                let refusal = Refusal::unsupported(format!("coven does not support {flag} yet"));
+                let refusal = Refusal::unsupported(format!("coven does not support {flag}"));
                 let hint = match flag {
-                    "--dry-run" | "--keep-instance" => "without it, the command acts for real",
+                    "--keep-instance" => "without it, the machine's instance is destroyed",
                     _ => "run the command without it",
                 };
                 return refusal.hint(hint).into();
@@ -107,9 +153,8 @@ pub fn explain(error: clap::Error) -> Error {
 }
 
 fn unknown_command(name: &str) -> Error {
-    let hint = "`coven help` lists the commands";
-    if lists(COMMANDS, name.trim_start_matches("list-")) {
-        return Refusal::unsupported(format!("coven does not have {name:?} yet")).hint(hint).into();
+    if let Some(&(_, hint)) = COMMANDS.iter().find(|(names, _)| lists(names, name)) {
+        return Refusal::unsupported(format!("coven does not have {name:?}")).hint(hint).into();
     }
     if let Some((_, new)) = RENAMED.iter().find(|(old, _)| *old == name) {
         let hint = format!("as in Juju 3, it is `coven {new}`");
@@ -117,7 +162,7 @@ fn unknown_command(name: &str) -> Error {
     }
     let cli = crate::Cli::command();
     let shown = cli.get_subcommands().filter(|command| !command.is_hide_set());
-    let refusal = Refusal::invalid(format!("unknown command {name:?}")).hint(hint);
+    let refusal = Refusal::invalid(format!("unknown command {name:?}")).hint(SEE_HELP);
     Error::Usage(refusal.suggest(name, shown.map(clap::Command::get_name)))
 }
 
@@ -142,9 +187,30 @@ fn usage(error: &clap::Error, command: &str) -> Error {
         tips.find(|tip| tip.contains("similar")).map(str::to_owned)
     };
     let help = || match command {
-        "" => "`coven help` lists the commands".to_owned(),
+        "" => SEE_HELP.to_owned(),
         _ => format!("see `coven help {command}`"),
     };
     let hint = cause.and_then(|cause| cause.hint.clone()).or_else(similar).unwrap_or_else(help);
     Error::usage(cause.map_or(message.trim_end(), |cause| &cause.message), hint)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_coven_lacks_is_refused_with_a_hint_at_what_it_has() {
+        let cli = crate::Cli::command();
+        for &(names, hint) in COMMANDS {
+            for name in names.split_whitespace() {
+                assert!(cli.find_subcommand(name).is_none(), "coven has {name}");
+                let Error::Refused(refusal) = unknown_command(name) else { panic!("{name}") };
+                assert_eq!(refusal.hint.as_deref(), Some(hint), "{name}");
+            }
+            for rest in hint.split("`coven ").skip(1) {
+                let name = rest.split([' ', '`']).next().unwrap();
+                assert!(name == "help" || cli.find_subcommand(name).is_some(), "{hint}");
+            }
+        }
+    }
 }

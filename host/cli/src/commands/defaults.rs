@@ -16,7 +16,7 @@ use crate::{
 /// Show or choose the credential that your new models on a cloud use
 #[derive(Args)]
 #[command(
-    alias = "set-default-credential",
+    aliases = ["set-default-credential", "set-default-credentials"],
     after_help = "Examples:\n  coven default-credential aws\n  coven default-credential aws ops --local"
 )]
 pub struct DefaultCredential {
