@@ -66,17 +66,28 @@ mod tests {
 
     use super::*;
 
+    /// `path` has the words that lead to `parent`, such as `coven plugin`.
+    fn check_subcommands(parent: &clap::Command, path: &str) {
+        for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+            let path = format!("{path} {}", command.get_name());
+            // An argument may come between the words, as in `coven upgrade-machine 3 complete`.
+            let runs_it = |line: &str| {
+                let mut words = line.split_whitespace();
+                path.split(' ').all(|name| words.any(|word| word == name))
+            };
+            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(command.get_about().is_some(), "{path} has no help");
+            assert!(examples.lines().any(runs_it), "{path} has no example");
+            for argument in command.get_arguments().filter(|argument| !argument.is_hide_set()) {
+                assert!(argument.get_help().is_some(), "{path}: {} has no help", argument.get_id());
+            }
+            check_subcommands(command, &path);
+        }
+    }
+
     #[test]
     fn every_command_has_help_and_an_example() {
         Cli::command().debug_assert();
-        for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
-            let name = command.get_name();
-            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            assert!(command.get_about().is_some(), "{name} has no help");
-            assert!(examples.contains(&format!("coven {name}")), "{name} has no example");
-            for argument in command.get_arguments().filter(|argument| !argument.is_hide_set()) {
-                assert!(argument.get_help().is_some(), "{name}: {} has no help", argument.get_id());
-            }
-        }
+        check_subcommands(&Cli::command(), "coven");
     }
 }

@@ -30,6 +30,7 @@ pub struct UpgradeMachine {
 #[derive(Subcommand)]
 enum Stage {
     /// Run pre-series-upgrade on its units, and then hold back their other hooks
+    #[command(after_help = "Example:\n  coven upgrade-machine 3 prepare ubuntu@24.04")]
     Prepare {
         /// What it will run, such as ubuntu@24.04
         base: Base,
@@ -40,6 +41,7 @@ enum Stage {
         confirm: Confirm,
     },
     /// Run post-series-upgrade on its units, and let them go on
+    #[command(after_help = "Example:\n  coven upgrade-machine 3 complete")]
     Complete,
 }
 

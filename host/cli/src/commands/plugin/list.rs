@@ -77,7 +77,7 @@ async fn by_name(controller: &ControllerFlag) -> Result<BTreeMap<String, Details
 
 /// List the controller's plugins
 #[derive(Args)]
-#[command(after_help = "Example:\n  coven plugins")]
+#[command(after_help = "Examples:\n  coven plugins\n  coven plugin list --format json")]
 pub struct Plugins {
     #[command(flatten)]
     listing: Listing,

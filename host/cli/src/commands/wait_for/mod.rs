@@ -52,13 +52,37 @@ pub struct WaitFor {
 #[derive(Subcommand)]
 enum Subject {
     /// Wait for an application, which need not exist yet
-    Application { name: AppName },
+    #[command(after_help = "Examples:
+  coven wait-for application db
+  coven wait-for application db --query 'len(units) >= 3'")]
+    Application {
+        /// The application
+        name: AppName,
+    },
     /// Wait for a machine, which need not exist yet
-    Machine { id: MachineId },
+    #[command(after_help = r#"Examples:
+  coven wait-for machine 0
+  coven wait-for machine 0 --query 'life=="dead"'"#)]
+    Machine {
+        /// The machine's number
+        id: MachineId,
+    },
     /// Wait for a model
-    Model { name: ModelRef },
+    #[command(after_help = r#"Examples:
+  coven wait-for model demo
+  coven wait-for model demo --query 'forEach(applications, a => a.status=="active")'"#)]
+    Model {
+        /// The model, as [CONTROLLER:][OWNER/]NAME or a UUID
+        name: ModelRef,
+    },
     /// Wait for a unit, which need not exist yet
-    Unit { name: UnitName },
+    #[command(after_help = r#"Examples:
+  coven wait-for unit db/0
+  coven wait-for unit db/0 --query 'agent-status=="idle"'"#)]
+    Unit {
+        /// The unit, such as db/0
+        name: UnitName,
+    },
 }
 
 impl Subject {
