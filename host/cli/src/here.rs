@@ -306,6 +306,8 @@ impl Server {
             if let Some(cache) = std::env::var_os("COVEN_CACHE").filter(|dir| !dir.is_empty()) {
                 server.env("COVEN_CACHE", std::path::absolute(cache)?);
             }
+            // Its errors are read back from the log.
+            server.env_remove("CLICOLOR_FORCE");
             server.arg(command).arg(dir).current_dir("/").stdin(Stdio::null());
             Ok((server.stdout(output.try_clone()?).stderr(output).spawn()?, log_start))
         };

@@ -1,5 +1,8 @@
 //! The `coven` command.
 
+// `println!` panics on a closed pipe, and `ui` does not.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
 mod arguments;
 mod backup;
 mod binaries;
@@ -51,6 +54,7 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    ui::obey_no_color();
     let result = Cli::try_parse().map_err(not_yet::explain).and_then(run);
     result.map_or_else(error::report, |()| ExitCode::SUCCESS)
 }

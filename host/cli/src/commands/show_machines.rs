@@ -27,8 +27,8 @@ pub struct Machines {
 }
 
 impl Machines {
-    pub async fn run(self) -> Result {
-        self.colour.apply(&self.listing)?;
+    pub async fn run(mut self) -> Result {
+        self.colour.apply(&mut self.listing)?;
         let status = status_of(&self.model, &[]).await?;
         if status.machines.is_empty() && self.listing.format == Format::Tabular {
             ui::note(format!("Model \"{}\" has no machines.", status.model.name));

@@ -54,8 +54,8 @@ fn interval(given: &str) -> Result<Duration, Refusal> {
 }
 
 impl Status {
-    pub async fn run(self) -> Result {
-        self.colour.apply(&self.listing)?;
+    pub async fn run(mut self) -> Result {
+        self.colour.apply(&mut self.listing)?;
         let model = self.model.open().await?;
         let call = ShowStatus { patterns: self.patterns.clone() };
         if let Some(interval) = self.watch {

@@ -34,8 +34,8 @@ pub struct Why {
 }
 
 impl Why {
-    pub async fn run(self) -> Result {
-        self.colour.apply(&self.listing)?;
+    pub async fn run(mut self) -> Result {
+        self.colour.apply(&mut self.listing)?;
         let explanation =
             self.model.open().await?.call(&calls::Why { entity: self.entity }).await?;
         self.listing.show(&explanation, || explain(&explanation, self.clock))

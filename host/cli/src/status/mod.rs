@@ -28,13 +28,14 @@ pub struct Colour {
 }
 
 impl Colour {
-    pub fn apply(&self, listing: &Listing) -> Result {
+    pub fn apply(&self, listing: &mut Listing) -> Result {
         if self.color && listing.format != Format::Tabular {
             return Err(Error::usage("only tables have colour", "leave out --color or --format"));
         }
-        if self.color || self.no_color || listing.output.is_some() {
+        if self.color || self.no_color {
             console::set_colors_enabled(self.color);
         }
+        listing.always_coloured = self.color;
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ mod table;
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal, Read, Write},
     sync::atomic::{AtomicBool, Ordering},
 };
 
@@ -28,14 +28,27 @@ pub fn is_quiet() -> bool {
     QUIET.load(Ordering::Relaxed)
 }
 
+/// Left to itself, `console` lets `CLICOLOR_FORCE` win over `NO_COLOR`.
+pub fn obey_no_color() {
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        console::set_colors_enabled(false);
+        console::set_colors_enabled_stderr(false);
+    }
+}
+
 pub fn stdout_is_terminal() -> bool {
     io::stdout().is_terminal()
 }
 
-/// Writes text to stdout as it is. A reader that has gone ends the command, without an error.
+/// Writes text to stdout as it is.
 pub fn print_raw(text: &str) -> Result {
+    print_bytes(text.as_bytes())
+}
+
+/// A reader that has gone ends the command, without an error.
+pub fn print_bytes(mut bytes: impl Read) -> Result {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match io::copy(&mut bytes, &mut stdout).and_then(|_| stdout.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Error::Exit(0)),
         result => Ok(result.map_err(cannot("write to", "standard output"))?),
     }

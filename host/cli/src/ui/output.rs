@@ -28,12 +28,18 @@ pub struct Listing {
     /// Write the result to this file
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+    /// Whether even a file gets colour.
+    #[arg(skip)]
+    pub always_coloured: bool,
 }
 
 impl Listing {
     /// `tabular` must give text that is printable already, as a [`super::Table`] does.
     pub fn show(&self, data: &impl Serialize, tabular: impl FnOnce() -> String) -> Result {
         match self.format {
+            Format::Tabular if self.output.is_some() && !self.always_coloured => {
+                self.write(&console::strip_ansi_codes(&tabular()))
+            }
             Format::Tabular => self.write(&tabular()),
             format => self.write(&serialize(format, data)?),
         }
@@ -97,5 +103,22 @@ fn write(file: Option<&PathBuf>, text: &str) -> Result {
     match file {
         Some(file) => Ok(std::fs::write(file, text).map_err(cannot("write", file.display()))?),
         None => super::print_raw(text),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_gets_colour_only_when_asked() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let red = "\x1b[31mdown\x1b[0m\n";
+        for (always_coloured, expected) in [(false, "down\n"), (true, red)] {
+            let output = Some(file.path().to_owned());
+            let listing = Listing { format: Format::Tabular, output, always_coloured };
+            listing.show(&(), || red.to_owned()).unwrap();
+            assert_eq!(std::fs::read_to_string(file.path()).unwrap(), expected);
+        }
     }
 }

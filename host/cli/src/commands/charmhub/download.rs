@@ -1,7 +1,4 @@
-use std::{
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use coven_charmhub::{Charmhub, File, StoreResource};
@@ -85,10 +82,7 @@ impl Download {
         if self.to_stdout.is_some() {
             let scratch = std::env::temp_dir();
             let checked = store::fetch(&store, &located.archive, &scratch, progress()).await?;
-            let mut file = checked.reopen().map_err(cannot("read", "the download"))?;
-            io::copy(&mut file, &mut io::stdout())
-                .map_err(cannot("write to", "standard output"))?;
-            return Ok(());
+            return ui::print_bytes(checked.reopen().map_err(cannot("read", "the download"))?);
         }
 
         let path = self.filepath.unwrap_or(format!("{name}_r{revision}.{}", package.kind).into());

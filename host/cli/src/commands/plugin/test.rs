@@ -246,7 +246,7 @@ fn show(rule: Rule, verdict: Verdict, broken: &mut Vec<&'static str>) {
         }
     };
     // A closed pipe must not keep the run from clearing up.
-    _ = ui::print(format_args!("{word:7} {:12} {}", rule.name(), text::printable(&words)));
+    _ = ui::print_raw(&format!("{word:7} {:12} {}\n", rule.name(), text::printable(&words)));
 }
 
 fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Refusal> {
