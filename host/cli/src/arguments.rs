@@ -158,6 +158,14 @@ impl Options {
     }
 }
 
+/// For a command that either shows or changes, when it changes.
+pub fn refuse_output(asked: bool) -> Result {
+    match asked {
+        true => Err(Error::usage("a change has no result for --output", "leave it out")),
+        false => Ok(()),
+    }
+}
+
 /// The flags of a command that removes something with units in it.
 #[derive(Args)]
 #[command(about = None, long_about = None)]

@@ -42,8 +42,10 @@ fn ask<T>(question: &str, read: impl Fn(&str) -> Result<T, Refusal>) -> Result<T
 
 /// Gives the index of the choice. With one choice it asks nothing.
 fn choose(what: &str, choices: &[&str], default: Option<usize>) -> Result<usize> {
-    if choices.len() == 1 {
-        return Ok(0);
+    match choices.len() {
+        0 => return Err(Refusal::conflict(format!("there is no choice for {what}")).into()),
+        1 => return Ok(0),
+        _ => {}
     }
     let shown = default.and_then(|it| choices.get(it)).map(|name| format!(" [{name}]"));
     let question = format!("Select {what} ({}){}", text::list(choices), shown.unwrap_or_default());
@@ -148,4 +150,15 @@ fn unseen(question: &str) -> Result<Option<String>> {
     let prompt = dialoguer::Password::new().with_prompt(text::printable(question));
     let typed = prompt.allow_empty_password(true).report(false).interact();
     Ok(Some(typed.map_err(|error| cannot("read", "the terminal")(error.into()))?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_asked_without_two_choices() {
+        assert!(choose("the auth type", &[], Some(0)).is_err());
+        assert_eq!(choose("the auth type", &["token"], None).unwrap(), 0);
+    }
 }

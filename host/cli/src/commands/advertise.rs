@@ -6,6 +6,7 @@ use coven_model::{CloudName, text};
 use serde::Serialize;
 
 use crate::{
+    arguments::refuse_output,
     clouds::Place,
     error::Result,
     session::ControllerFlag,
@@ -47,6 +48,7 @@ impl Advertise {
     pub async fn run(self) -> Result {
         let controller = self.controller.open()?;
         if self.reset || !self.addresses.is_empty() {
+            refuse_output(self.output.output.is_some())?;
             let whom = self.cloud.as_ref().map(|cloud| format!(" to cloud \"{cloud}\""));
             let request = calls::Advertise { cloud: self.cloud, addresses: self.addresses };
             let now = text::list(controller.call(&request).await?);

@@ -13,8 +13,8 @@ use coven_model::{
 use serde::Serialize;
 
 use crate::{
-    arguments::{Options, OptionsRequest},
-    error::{Error, Result},
+    arguments::{Options, OptionsRequest, refuse_output},
+    error::Result,
     session::ModelFlag,
     ui::{self, Document, Format, Listing, Table},
 };
@@ -125,13 +125,6 @@ impl Config {
             Format::Json => self.output.show(&value),
             _ => self.output.write(&bare(value)),
         }
-    }
-}
-
-fn refuse_output(asked: bool) -> Result {
-    match asked {
-        true => Err(Error::usage("a change has no result for --output", "leave it out")),
-        false => Ok(()),
     }
 }
 

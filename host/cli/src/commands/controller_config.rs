@@ -2,7 +2,7 @@ use clap::Args;
 use coven_api::calls::{ChangeTrust, ShowTrust};
 
 use crate::{
-    arguments::{Options, OptionsRequest},
+    arguments::{Options, OptionsRequest, refuse_output},
     error::Result,
     session::ControllerFlag,
     ui::{self, Listing, Table},
@@ -35,6 +35,7 @@ impl ControllerConfig {
         let controller = self.controller.open()?;
         match request {
             OptionsRequest::Change { set, reset } => {
+                refuse_output(self.listing.output.is_some())?;
                 let change = ChangeTrust { set, reset, ..Default::default() };
                 controller.call(&change).await?.iter().for_each(ui::warn);
                 Ok(())

@@ -5,7 +5,7 @@ use coven_api::calls::{SetModelDefaults, ShowController, ShowModelDefaults};
 use coven_model::{CloudName, Refusal, config::Value, registry::Layers, text};
 
 use crate::{
-    arguments::{CloudRegion, Options, OptionsRequest},
+    arguments::{CloudRegion, Options, OptionsRequest, refuse_output},
     error::{Error, Result},
     session::{Controller, ControllerFlag},
     ui::{self, Listing, Table},
@@ -66,6 +66,7 @@ impl ModelDefaults {
         let (cloud, region) = scope.map(|scope| (scope.cloud, scope.region)).unzip();
         let region = region.flatten();
         if let OptionsRequest::Change { set, reset } = request {
+            refuse_output(self.output.output.is_some())?;
             controller.call(&SetModelDefaults { cloud, region, set, reset }).await?;
             let name = &controller.name;
             ui::note(format!("Controller \"{name}\" will use these for new models{on}"));
