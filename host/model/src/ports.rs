@@ -1,5 +1,7 @@
 //! The ports that units open.
 
+pub mod change;
+
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt,

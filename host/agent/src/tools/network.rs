@@ -2,7 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use coven_model::{EndpointName, ports::PortRange, reach::Addresses, text::list};
+use coven_model::{
+    EndpointName,
+    ports::{PortRange, change::PortChange},
+    reach::Addresses,
+    text::list,
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -128,30 +133,9 @@ impl Context<'_> {
         range: PortRange,
         endpoints: BTreeSet<EndpointName>,
     ) -> Reply {
-        let verb = if open { "open" } else { "close" };
-        let refuse = |why| Err(Error::Failed(format!("cannot {verb} {range}: {why}")));
-        if let Some(unknown) = endpoints.difference(&self.view.bindings).next() {
-            return refuse(format!("the charm has no endpoint \"{unknown}\""));
-        }
-        let own = self.ports.keys().filter(|held| **held != range).map(|held| (self.unit, held));
-        let neighbours =
-            self.shown.view.units.iter().filter(|(name, _)| open && *name != self.unit);
-        let theirs = neighbours.flat_map(|(name, view)| view.ports.keys().map(move |p| (name, p)));
-        if let Some((unit, held)) = own.chain(theirs).find(|(_, held)| held.overlaps(&range)) {
-            return refuse(format!("port range conflicts with {held} (unit \"{unit}\")"));
-        }
-        // In both sets, no endpoint means every endpoint.
-        let after = match (open, self.ports.remove(&range)) {
-            (true, None) => Some(endpoints),
-            (true, Some(before)) if before.is_empty() || endpoints.is_empty() => Some([].into()),
-            (true, Some(before)) => Some(&before | &endpoints),
-            (false, Some(before)) if !endpoints.is_empty() => {
-                let before = if before.is_empty() { &self.view.bindings } else { &before };
-                Some(before - &endpoints).filter(|left| !left.is_empty())
-            }
-            (false, _) => None,
-        };
-        self.ports.extend(after.map(|endpoints| (range, endpoints)));
+        let units = self.shown.view.units.iter().map(|(name, view)| (name, &view.ports));
+        let change = PortChange { open, range, endpoints };
+        change.apply(&mut self.ports, self.unit, &self.view.bindings, units)?;
         Ok(Value::Null)
     }
 

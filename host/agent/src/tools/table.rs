@@ -27,7 +27,6 @@ pub const RELATION: Flag = valued(&["relation", "r"], "ID");
 pub const FILE: Flag = valued(&["file"], "FILE|-");
 
 const FAMILIES: &[&[Tool]] = &[
-    // Each file keeps its own tools.
     super::actions::TOOLS,
     super::basics::TOOLS,
     super::machine::TOOLS,
