@@ -26,7 +26,7 @@ const COMMANDS: &[(&str, &str)] = &[
     ("subnets list-subnets", "`coven spaces` lists the subnets that machines are on"),
     (
         "firewall-rules list-firewall-rules set-firewall-rule",
-        "use the options ssh-allow and saas-ingress-allow of `coven model-config`",
+        "`coven expose` opens ports, and the model option saas-ingress-allow limits offers",
     ),
     (
         "create-storage-pool remove-storage-pool update-storage-pool",
