@@ -12,10 +12,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     bootstrap::{self, Footprint, Wanted},
-    commands::bootstrap::{interruption, own_ssh_keys, unless},
     error::{Error, Result},
     here::Here,
+    interrupt::{interruption, unless},
     session::Controller,
+    ssh::own_ssh_keys,
     ui,
 };
 

@@ -15,6 +15,7 @@ mod commands;
 mod error;
 mod files;
 mod here;
+mod interrupt;
 mod manual;
 mod moved;
 mod not_yet;

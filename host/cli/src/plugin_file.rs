@@ -65,7 +65,7 @@ pub fn signature_path(file: &Path) -> PathBuf {
 }
 
 /// Stops one byte past `limit`, which is enough for the file to be refused.
-fn read_over(path: &Path, limit: usize) -> Result<Vec<u8>, Refusal> {
+pub fn read_over(path: &Path, limit: usize) -> Result<Vec<u8>, Refusal> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|it| it.take(limit as u64 + 1).read_to_end(&mut bytes));
     read.map_err(cannot("read", path.display()))?;

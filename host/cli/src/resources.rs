@@ -82,8 +82,7 @@ pub async fn upload_file(controller: &Controller, file: &Path, shown: &str) -> R
     let (digest, size) = measure(file).map_err(cannot("read", shown))?;
     let meter = progress.as_mut().map(|bar| bar.transfer(format!("Uploading {shown}"), size));
     let report = move |sent| meter.iter().for_each(|meter| meter(sent));
-    let uploaded = controller.client.upload(&digest, file, report).await;
-    uploaded.map(|()| digest).map_err(|error| controller.explain(error))
+    controller.upload(&digest, file, report).await.map(|()| digest)
 }
 
 /// A file is read twice, for its digest and then to be sent, so a pipe or a device will not do.

@@ -1,6 +1,6 @@
 //! Chooses the controller and the model that a command acts on, and makes calls to them.
 
-use std::{env, fmt, str::FromStr};
+use std::{env, fmt, path::Path, str::FromStr};
 
 use clap::Args;
 use coven_api::{
@@ -8,7 +8,7 @@ use coven_api::{
     calls::{ListModels, ModelSummary},
     client::{self, Client, Endpoint},
 };
-use coven_model::{ControllerName, ModelName, ModelUuid, Refusal, Secret, UserName, text};
+use coven_model::{ControllerName, Digest, ModelName, ModelUuid, Refusal, Secret, UserName, text};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -92,6 +92,16 @@ impl Controller {
         let reply = self.client.call(call).await;
         self.learn_nodes();
         reply.map_err(|error| self.explain(error))
+    }
+
+    /// Sends a file, and tells `sent` how many bytes have gone.
+    pub async fn upload(
+        &self,
+        digest: &Digest,
+        file: &Path,
+        sent: impl FnMut(u64) + Send + 'static,
+    ) -> Result {
+        self.client.upload(digest, file, sent).await.map_err(|error| self.explain(error))
     }
 
     /// A client whose files cannot be written goes on with the addresses that it has.

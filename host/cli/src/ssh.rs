@@ -6,7 +6,9 @@ use std::{
     process::Stdio,
 };
 
-use coven_model::{Arch, Base, Refusal, state::SshHost, text};
+use coven_model::{
+    Arch, Base, Refusal, Secret, boot::HostKey, commands::SshKey, state::SshHost, text,
+};
 use tokio::{
     io::{AsyncRead, AsyncWriteExt},
     process::Command,
@@ -143,4 +145,24 @@ pub async fn make_key(path: &Path, comment: &str) -> Result<String, Refusal> {
         let said = String::from_utf8_lossy(&output.stderr);
         Refusal::unavailable(format!("cannot make an SSH key: {}", said.trim()))
     })
+}
+
+/// Makes the key that a new machine will prove itself with, and a file that trusts only that.
+pub async fn make_host_key(known_hosts: &Path, alias: &str) -> Result<HostKey, Refusal> {
+    let scratch = tempfile::tempdir().map_err(cannot("make", "a temporary directory"))?;
+    let path = scratch.path().join("key");
+    let public = make_key(&path, alias).await?;
+    let private = std::fs::read_to_string(&path).map_err(cannot("read", "the new host key"))?;
+    let written = std::fs::write(known_hosts, format!("{alias} {public}\n"));
+    written.map_err(cannot("write", known_hosts.display()))?;
+    Ok(HostKey { private: Secret::new(private), public })
+}
+
+/// The public halves of the keys that `ssh` offers by default.
+pub fn own_ssh_keys() -> Vec<String> {
+    let read = |name| {
+        let path = std::env::home_dir()?.join(".ssh").join(name);
+        Some(std::fs::read_to_string(path).ok()?.parse::<SshKey>().ok()?.to_string())
+    };
+    ["id_ed25519.pub", "id_ecdsa.pub", "id_rsa.pub"].into_iter().filter_map(read).collect()
 }

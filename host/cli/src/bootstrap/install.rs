@@ -1,7 +1,6 @@
 //! From a cloud and a credential to a controller running on a new machine.
 
 use std::{
-    fs,
     net::{Ipv4Addr, SocketAddr},
     path::PathBuf,
 };
@@ -134,16 +133,10 @@ fn agent_name(arch: Arch, of_controller: Arch) -> String {
 /// The machine's host key is made here, so that the first login can tell it from an impostor
 /// before it hands over the cloud's credential.
 async fn user_data(here: &Here, authorized: &[String]) -> Result<Secret, Refusal> {
-    let known_hosts = here.known_hosts();
-    let scratch = tempfile::tempdir().map_err(cannot("make", "a temporary directory"))?;
-    let path = scratch.path().join("key");
-    let public = ssh::make_key(&path, HOST_ALIAS).await?;
-    let private = fs::read_to_string(&path).map_err(cannot("read", "the new host key"))?;
-    let written = fs::write(&known_hosts, format!("{HOST_ALIAS} {public}\n"));
-    written.map_err(cannot("write", known_hosts.display()))?;
+    let key = ssh::make_host_key(&here.known_hosts(), HOST_ALIAS).await?;
     let config = serde_json::json!({
         "ssh_authorized_keys": authorized,
-        "ssh_keys": {"ed25519_private": private, "ed25519_public": public},
+        "ssh_keys": {"ed25519_private": key.private.expose(), "ed25519_public": key.public},
     });
     Ok(Secret::new(format!("#cloud-config\n{config}\n")))
 }

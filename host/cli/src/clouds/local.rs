@@ -249,9 +249,7 @@ pub fn resolve(place: &CloudRegion, name: Option<&CredentialName>) -> Result<Res
     cloud.region(region.as_deref())?;
     let credential = match choose_credential(&place.cloud, name)? {
         Some((name, credential)) => {
-            let admitted = super::with_files(&plugin.manifest, credential)
-                .and_then(|credential| plugin.manifest.admit_credential(&cloud, credential))
-                .map_err(|why| why.at(format_args!("credential \"{name}\"")))?;
+            let admitted = super::admit(&plugin.manifest, &cloud, &name, credential)?;
             Some((name, admitted))
         }
         None if cloud.auth_types.contains(&Credential::empty().auth_type) => None,

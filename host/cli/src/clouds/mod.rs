@@ -12,7 +12,9 @@ use coven_api::calls::{
     Warnings,
 };
 use coven_model::{
-    CloudName, CloudType, ControllerName, Refusal, Secret, cloud::Credential, manifest::Manifest,
+    CloudName, CloudType, ControllerName, CredentialName, Refusal, Secret,
+    cloud::{Cloud, Credential},
+    manifest::Manifest,
 };
 
 use crate::{error::Result, files::Controllers, plugin_file::PluginFile, session::Controller};
@@ -145,6 +147,18 @@ fn pick(
     Err(refusal
         .hint(format!("`coven clouds{flag}` lists them, and `coven add-cloud{flag}` adds one"))
         .suggest(name.as_str(), all.iter().map(|cloud| &cloud.name)))
+}
+
+/// Reads the files that a credential names, and checks it against its plugin's schema.
+pub fn admit(
+    manifest: &Manifest,
+    cloud: &Cloud,
+    name: &CredentialName,
+    credential: Credential,
+) -> Result<Credential, Refusal> {
+    with_files(manifest, credential)
+        .and_then(|credential| manifest.admit_credential(cloud, credential))
+        .map_err(|why| why.at(format_args!("credential \"{name}\"")))
 }
 
 /// Gives each attribute that names a file the text of that file.

@@ -28,8 +28,7 @@ impl AddAgent {
             binaries::measure(&self.file).map_err(cannot("read", self.file.display()))?;
         let mut progress = Progress::new();
         let sent = progress.transfer(format!("Uploading the agent for {arch}"), size);
-        let uploaded = controller.client.upload(&blob, &self.file, sent).await;
-        uploaded.map_err(|error| controller.explain(error))?;
+        controller.upload(&blob, &self.file, sent).await?;
         drop(progress);
         let all = controller.call(&SetAgent { arch, blob }).await?;
         let all = coven_model::text::list(all);

@@ -48,9 +48,7 @@ impl Source {
         let mut set =
             CredentialSet { cloud, credentials: section.credentials, preference, replace };
         for (name, credential) in &mut set.credentials {
-            *credential = clouds::with_files(&manifest, credential.clone())
-                .and_then(|credential| manifest.admit_credential(&defined, credential))
-                .map_err(|why| why.at(format_args!("credential \"{name}\"")))?;
+            *credential = clouds::admit(&manifest, &defined, name, credential.clone())?;
             if places.len() > 1 && manifest.auth_type(&credential.auth_type)?.needs_enrolment() {
                 return Err(Error::usage(
                     format!("credential \"{name}\" works once, so it cannot go to both places"),

@@ -1,5 +1,4 @@
 use std::{
-    fs,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -11,8 +10,8 @@ use coven_api::{
     relay::{Config, DEFAULT_PORT},
 };
 use coven_model::{
-    Arch, CloudName, CredentialName, Refusal, RefusalKind, Secret, address, boot::HostKey,
-    ssh::CLOUD_USER, state::SshHost, status::ShowStatus,
+    Arch, CloudName, CredentialName, Refusal, RefusalKind, address, ssh::CLOUD_USER,
+    state::SshHost, status::ShowStatus,
 };
 use tokio::time::{Instant, sleep};
 
@@ -20,6 +19,7 @@ use crate::{
     arguments::{self, CloudRegion},
     error::{Error, Result, cannot},
     here::Here,
+    interrupt::interruption,
     relay::{self, install, rescue},
     session::{Controller, ControllerFlag},
     ssh::{self, Login},
@@ -103,7 +103,7 @@ impl AddRelay {
                     credential: self.credential.clone(),
                     config: arguments::settings(&self.config, None)?,
                     constraints: arguments::constraints(&self.constraints)?,
-                    host_key: make_host_key(&known_hosts).await?,
+                    host_key: ssh::make_host_key(&known_hosts, HOST_ALIAS).await?,
                     ssh_key: ssh::make_key(&login_key, "coven-add-relay").await?,
                 };
                 (RelayHost::New(Box::new(machine)), None)
@@ -113,7 +113,7 @@ impl AddRelay {
         login_keys.extend(self.private_key.clone());
         login_keys.extend(existing.is_none().then(|| login_key.clone()));
         let (keys, own_keys) = pki::relay()?;
-        let interrupted = super::bootstrap::interruption("adding the relay")?;
+        let interrupted = interruption("adding the relay")?;
         controller
             .call(&calls::AddRelay { cloud: cloud.clone(), port: self.port, keys, on })
             .await?;
@@ -178,16 +178,6 @@ impl AddRelay {
         install::require_vacant(&login).await?;
         Ok(Host { login, arch, addresses })
     }
-}
-
-/// Makes the key that a new machine will prove itself with, and a file that trusts only that.
-async fn make_host_key(known_hosts: &Path) -> Result<HostKey, Refusal> {
-    let path = known_hosts.with_file_name("key");
-    let public = ssh::make_key(&path, HOST_ALIAS).await?;
-    let private = fs::read_to_string(&path).map_err(cannot("read", "the new host key"))?;
-    let written = fs::write(known_hosts, format!("{HOST_ALIAS} {public}\n"));
-    written.map_err(cannot("write", known_hosts.display()))?;
-    Ok(HostKey { private: Secret::new(private), public })
 }
 
 async fn undo(controller: &Controller, cloud: &CloudName, existing: Option<&Host>) -> Result {

@@ -97,9 +97,7 @@ impl AutoloadCredentials {
 async fn add(place: &Place, found: &Found, replace: bool) -> Result {
     let Found { cloud, definition, name, .. } = found;
     let manifest = place.manifest(&definition.kind).await?;
-    let credential = clouds::with_files(&manifest, found.credential.clone())
-        .and_then(|credential| manifest.admit_credential(definition, credential));
-    let credential = credential.map_err(|why| why.at(format_args!("credential \"{name}\"")))?;
+    let credential = clouds::admit(&manifest, definition, name, found.credential.clone())?;
     if place.clouds().await?.iter().all(|it| it.name != *cloud) {
         add_cloud::add(place, cloud, definition.clone()).await?;
     }

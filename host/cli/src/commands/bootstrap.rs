@@ -13,10 +13,8 @@ use coven_api::{
 use coven_controller::{Initialised, Setup};
 use coven_model::{
     Arch, Base, ControllerName, ControllerUuid, CredentialName, ModelName, ModelUuid, Refusal,
-    UserName, address, commands::SshKey, constraints::Constraints, model_config,
-    placement::Placement,
+    UserName, address, constraints::Constraints, model_config, placement::Placement,
 };
-use tokio::signal::unix::{SignalKind, signal};
 use uuid::Uuid;
 
 use super::add_model;
@@ -25,11 +23,13 @@ use crate::{
     binaries,
     bootstrap::{self, Direct, Footprint, Vetted, Vetting, Wanted, enrol},
     clouds::local::{self, Resolved},
-    error::{Error, Result, cannot},
+    error::{Error, Result},
     files::{Account, Controllers},
     here::Here,
+    interrupt::{interruption, unless},
     plugin_file::PluginFile,
     session::Controller,
+    ssh::own_ssh_keys,
     ui,
 };
 
@@ -250,16 +250,6 @@ impl Bootstrap {
     }
 }
 
-pub async fn unless<T, E: From<Refusal>>(
-    interrupted: Pin<&mut impl Future<Output = Refusal>>,
-    work: impl Future<Output = Result<T, E>>,
-) -> Result<T, E> {
-    tokio::select! {
-        outcome = work => outcome,
-        refusal = interrupted => Err(refusal.into()),
-    }
-}
-
 /// A second interruption ends it, and leaves the footprint for `kill-controller`.
 async fn undo(here: &Here) -> Result<(), Refusal> {
     if let Some(footprint) = Footprint::load(&here.footprint())? {
@@ -374,27 +364,4 @@ fn taken(name: &ControllerName) -> Refusal {
     Refusal::conflict(format!("controller \"{name}\" already exists")).hint(format!(
         "give another name after the cloud, or remove it with `coven destroy-controller {name}`"
     ))
-}
-
-/// Catches the signals that end a command from now on, and resolves at the first.
-pub fn interruption(what: &'static str) -> Result<impl Future<Output = Refusal>, Refusal> {
-    let catch = |kind| signal(kind).map_err(cannot("catch", "signals"));
-    let mut interrupt = catch(SignalKind::interrupt())?;
-    let mut terminate = catch(SignalKind::terminate())?;
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-        Refusal::unavailable(format!("{what} was interrupted"))
-    })
-}
-
-/// The public halves of the keys that `ssh` offers by default.
-pub fn own_ssh_keys() -> Vec<String> {
-    let read = |name| {
-        let path = std::env::home_dir()?.join(".ssh").join(name);
-        Some(std::fs::read_to_string(path).ok()?.parse::<SshKey>().ok()?.to_string())
-    };
-    ["id_ed25519.pub", "id_ecdsa.pub", "id_rsa.pub"].into_iter().filter_map(read).collect()
 }

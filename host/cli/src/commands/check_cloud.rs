@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     arguments::{self, CloudRegion},
     error::Result,
+    interrupt::interruption,
     session::{Controller, ControllerFlag},
     ui::{self, Cell, Listing, Progress, Table},
 };
@@ -91,7 +92,7 @@ impl CheckCloud {
 }
 
 async fn probe(controller: &Controller, start: &StartProbe) -> Result<Check> {
-    let interrupted = super::bootstrap::interruption("the check")?;
+    let interrupted = interruption("the check")?;
     let model = controller.call(start).await?;
     let mut progress = Progress::new();
     progress.note(format!("Probing with model \"{}\", which removes itself", model.name));

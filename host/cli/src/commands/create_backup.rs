@@ -10,11 +10,11 @@ use coven_api::calls::BACKUP_PATH;
 use coven_controller::backup::{ClientFiles, Sealer};
 use coven_model::{Refusal, Secret, Timestamp};
 
-use super::bootstrap::{interruption, unless};
 use crate::{
     backup::{self, Passphrase},
     error::{Result, cannot},
     here::Here,
+    interrupt::{interruption, unless},
     session::{Controller, ControllerFlag},
     ui::{self, Progress, count},
 };

@@ -90,8 +90,7 @@ async fn upload(
     let (digest, size) = binaries::measure(file).map_err(cannot("read", file.display()))?;
     if had != Some(digest) {
         let sent = progress.transfer(format!("Uploading {}", file.display()), size);
-        let uploaded = controller.client.upload(&digest, file, sent).await;
-        uploaded.map_err(|error| controller.explain(error))?;
+        controller.upload(&digest, file, sent).await?;
     }
     Ok(digest)
 }

@@ -193,8 +193,7 @@ impl Import {
         let mut progress = Progress::new();
         progress.step(format!("Uploading {}", ui::count(files.len(), "file")));
         for (digest, path) in &files {
-            let uploaded = controller.client.upload(digest, path, drop).await;
-            uploaded.map_err(|error| controller.explain(error))?;
+            controller.upload(digest, path, drop).await?;
         }
         drop(progress);
         let request =

@@ -29,8 +29,7 @@ impl Add {
     pub async fn run(self) -> Result {
         let file = PluginFile::read(&self.file)?;
         let controller = self.controller.open()?;
-        let uploaded = controller.client.upload(&file.inspection.digest, &self.file, drop).await;
-        uploaded.map_err(|error| controller.explain(error))?;
+        controller.upload(&file.inspection.digest, &self.file, drop).await?;
         let allow_unsigned = self.allow_unsigned;
         let request = |terms| AddPlugin { plugin: file.signed(), allow_unsigned, terms };
         if !self.consent.call(&controller, request).await? {

@@ -1,6 +1,5 @@
 use std::{
-    fs::File,
-    io::{Read, Write},
+    io::Write,
     path::{Path, PathBuf},
     pin::pin,
     time::Duration,
@@ -20,10 +19,10 @@ use tempfile::NamedTempFile;
 use crate::{
     arguments::{self, CloudRegion},
     clouds::{self, local},
-    commands::bootstrap::interruption,
     error::{Result, cannot},
     files,
-    plugin_file::PluginFile,
+    interrupt::interruption,
+    plugin_file::{PluginFile, read_over},
     ui,
 };
 
@@ -152,9 +151,7 @@ impl Test {
         let chosen = local::choose_credential(&place.cloud, self.credential.as_ref())?;
         let (credential_name, credential) = match chosen {
             Some((name, credential)) => {
-                let admitted = clouds::with_files(manifest, credential)
-                    .and_then(|credential| manifest.admit_credential(&cloud, credential))
-                    .map_err(|why| why.at(format_args!("credential \"{name}\"")))?;
+                let admitted = clouds::admit(manifest, &cloud, &name, credential)?;
                 (Some(name), admitted)
             }
             None if cloud.auth_types.contains(&Credential::empty().auth_type) => {
@@ -250,10 +247,7 @@ fn show(rule: Rule, verdict: Verdict, broken: &mut Vec<&'static str>) {
 }
 
 fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Refusal> {
-    let mut bytes = Vec::new();
-    File::open(path)
-        .and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes))
-        .map_err(cannot("read", path.display()))?;
+    let bytes = read_over(path, limit)?;
     if bytes.len() > limit {
         return Err(Refusal::invalid(format!("{} is over {} MiB", path.display(), limit >> 20)));
     }
