@@ -6,6 +6,9 @@ use jiff::SignedDuration;
 
 use crate::Refusal;
 
+/// The longest text that is taken for a mistyped name, in bytes.
+const MAX_TYPED: usize = 256;
+
 /// Makes others' text safe for a terminal, by spelling out control characters other than line
 /// breaks and tabs, and those that reorder text.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -55,10 +58,17 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
 
 /// The known name that is closest to a mistyped one, if any is close.
 pub fn closest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<S> {
+    // A comparison takes memory by the product of the two lengths, and both come from outside.
+    if typed.len() > MAX_TYPED {
+        return None;
+    }
+    let length = typed.chars().count();
+    let tolerance = (length / 3).max(1);
     known
         .into_iter()
+        .filter(|name| name.as_ref().chars().count().abs_diff(length) <= tolerance)
         .map(|name| (strsim::damerau_levenshtein(typed, name.as_ref()), name))
-        .filter(|(distance, _)| *distance <= (typed.len() / 3).max(1))
+        .filter(|(distance, _)| *distance <= tolerance)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name)
 }
@@ -92,6 +102,14 @@ mod tests {
     #[test]
     fn a_cut_falls_between_characters() {
         assert_eq!(shorten("ééééé", 6), "é...");
+    }
+
+    #[test]
+    fn only_a_close_name_is_suggested_however_long_the_others_are() {
+        let long = "a".repeat(1 << 20);
+        assert_eq!(closest("prot", [long.as_str(), "host", "port"]), Some("port"));
+        assert_eq!(closest(&long, [&long]), None);
+        assert_eq!(closest("数据库", ["db"]), None);
     }
 
     #[test]
