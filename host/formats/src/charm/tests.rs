@@ -207,6 +207,16 @@ fn a_directory_survives_packing_but_for_what_is_ignored() {
 }
 
 #[test]
+fn every_kind_of_hook_is_made_executable() {
+    for name in ["dispatch", "hooks/db-relation-joined", "hooks/pre-series-upgrade"] {
+        let out = TempDir::new().unwrap();
+        unpack(archive(&[METADATA, (name, "#!/bin/sh")]).path(), out.path()).unwrap();
+        let mode = fs::metadata(out.path().join(name)).unwrap().permissions().mode();
+        assert_ne!(mode & 0o100, 0, "{name}");
+    }
+}
+
+#[test]
 fn a_directory_that_is_not_a_charm_says_what_to_do() {
     let source = ("charmcraft.yaml", "name: db");
     for entries in [&[source][..], &[source, METADATA, ("src/charm.py", "")]] {

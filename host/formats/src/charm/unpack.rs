@@ -11,7 +11,7 @@ use coven_model::Refusal;
 
 use super::{archive::Archive, layout::Kind};
 
-const HOOKS: [&str; 14] = [
+const HOOKS: [&str; 16] = [
     "install",
     "start",
     "stop",
@@ -19,6 +19,8 @@ const HOOKS: [&str; 14] = [
     "config-changed",
     "upgrade-charm",
     "update-status",
+    "pre-series-upgrade",
+    "post-series-upgrade",
     "leader-elected",
     "leader-deposed",
     "leader-settings-changed",
