@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    net::{IpAddr, SocketAddr},
+    net::SocketAddr,
 };
 
 use ipnet::IpNet;
@@ -13,6 +13,7 @@ use crate::{
     AppName, ControllerUuid, Digest, EndpointName, ModelUuid, OfferName, Refusal, RelationId,
     Revision, Secret, Timestamp, UserName,
     charm::Endpoint,
+    reach::{self, Barred},
     state::{Life, Workload},
 };
 
@@ -111,12 +112,10 @@ impl Consumed {
 pub type Home = crate::Whereabouts;
 
 impl Home {
-    /// Leaves out the link-local addresses, where a cloud's metadata service is.
+    /// Leaves out the link-local addresses, and the others where a cloud's metadata service is.
     pub fn vetted(mut self) -> Result<Self, Refusal> {
-        let is_link_local = |at: SocketAddr| match at.ip().to_canonical() {
-            IpAddr::V4(ip) => ip.is_link_local(),
-            IpAddr::V6(ip) => ip.is_unicast_link_local(),
-        };
+        let is_link_local =
+            |at: SocketAddr| matches!(reach::check_destination(at.ip()), Err(Barred::LinkLocal(_)));
         let mut seen = BTreeSet::new();
         self.addresses.retain(|at| !at.parse().is_ok_and(is_link_local) && seen.insert(at.clone()));
         let is_plain = |at: &String| at.len() <= 300 && at.bytes().all(|b| b.is_ascii_graphic());

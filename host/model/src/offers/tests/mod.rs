@@ -231,4 +231,7 @@ fn a_link_local_address_is_never_dialled() {
     };
     assert_eq!(home(&["169.254.169.254:80", "a:1", "a:1"]).unwrap(), ["a:1"]);
     assert!(home(&["[::ffff:169.254.169.254]:80", "[fe80::1]:80"]).is_err());
+    assert!(
+        home(&["100.100.100.200:80", "[fd00:ec2::254]:80", "[64:ff9b::a9fe:a9fe]:80"]).is_err()
+    );
 }
