@@ -8,10 +8,7 @@ mod tests;
 
 use coven_model::{
     AppName, Base, Refusal,
-    bundle::{
-        Bundle, CharmRef, Faults, MAX_APPLICATIONS, MAX_RELATIONS, Machine, MachineKey, Place,
-        Placed,
-    },
+    bundle::{Bundle, CharmRef, Faults, Machine, MachineKey, Place, Placed},
     commands::EndpointRef,
     state::Data,
 };
@@ -68,10 +65,7 @@ impl Reading {
             let refusal = Refusal::invalid("the bundle has no applications");
             faults.add(place, refusal.hint("list what to deploy under \"applications\""));
         }
-        if bundle.applications.len() > MAX_APPLICATIONS || bundle.relations.len() > MAX_RELATIONS {
-            let limit = format!("{MAX_APPLICATIONS} applications or {MAX_RELATIONS} relations");
-            let refusal = Refusal::invalid(format!("the bundle has more than {limit}"));
-            faults.add(place, refusal.hint("split it into several"));
+        if faults.check(place, bundle.check_size()).is_none() {
             *bundle = Bundle { incomplete: true, ..Bundle::default() };
         }
         let bare =

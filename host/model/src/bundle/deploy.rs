@@ -67,6 +67,7 @@ impl DeployBundle {
         context: Context<'_>,
     ) -> Result<Outcome, Refusal> {
         model.require_alive()?;
+        self.bundle.check_size()?;
         let (bundle, mut faults) = (&self.bundle, fetched.faults.clone());
         let mut layout = bundle.layout(&mut faults);
         self.machines.check(bundle, model, &mut faults);

@@ -16,7 +16,7 @@ use crate::{
     config::Value,
     constraints::Constraints,
     resource::Wanted,
-    state::{self, Entity, Life},
+    state::{self, Entity},
     trust,
 };
 
@@ -119,6 +119,7 @@ fn pairs<T: PartialEq>(
 impl DiffBundle {
     /// The inner error is of a bundle that is at fault in itself.
     pub fn answer(&self, model: &Model) -> Result<Result<Diff, Faults>, Refusal> {
+        self.bundle.check_size()?;
         let (bundle, mut faults) = (&self.bundle, Faults::default());
         let layout = bundle.layout(&mut faults);
         self.machines.check(bundle, model, &mut faults);
@@ -164,14 +165,10 @@ impl DiffBundle {
         for name in self.bundle.saas.keys() {
             diff.insert(name.clone(), Differences::missing(Side::Model));
         }
-        let live = model.saas().filter(|(_, remote, it)| remote.life == Life::Alive && !it.gone);
-        for (name, _, consumed) in live {
+        for (name, present) in model.listed_saas() {
             let mut differences = Differences::default();
             match self.bundle.saas.get(name) {
-                Some(url) => {
-                    let present = consumed.url_at(model.info.controller);
-                    differences.compare("url", text(&url.value), text(present));
-                }
+                Some(url) => differences.compare("url", text(&url.value), text(present)),
                 None => differences.missing = Some(Side::Bundle),
             }
             diff.insert(name.clone(), differences);

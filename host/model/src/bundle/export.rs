@@ -174,10 +174,7 @@ impl ExportBundle {
         let ends =
             |found: &state::Relation| [found.requirer.to_string(), found.provider.to_string()];
         bundle.relations = model.listed_relations().map(ends).collect();
-        let saas = model.saas().filter(|(_, remote, it)| remote.life == Life::Alive && !it.gone);
-        bundle.saas = saas
-            .map(|(name, _, it)| (name.clone(), Saas { url: it.url_at(model.info.controller) }))
-            .collect();
+        bundle.saas = model.listed_saas().map(|(name, url)| (name.clone(), Saas { url })).collect();
         let overlay = Some(overlay).filter(|overlay| !overlay.applications.is_empty());
         Ok(Export { bundle, overlay, warnings })
     }

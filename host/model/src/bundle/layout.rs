@@ -67,7 +67,7 @@ impl Bundle {
             let mut beside = |other: &'a AppName, number: Option<u32>| {
                 let next = next.entry(other).or_insert(0);
                 let number = number.unwrap_or(*next);
-                *next = number + 1;
+                *next = number.saturating_add(1);
                 match self.applications.get(other).is_some_and(|it| number < it.unit_count()) {
                     true => Site::Beside(UnitName { app: other.clone(), number }),
                     false => Site::New,

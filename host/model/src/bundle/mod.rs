@@ -41,11 +41,8 @@ use crate::{
     storage::Directive,
 };
 
-/// The most applications in one bundle.
-pub const MAX_APPLICATIONS: usize = 1000;
-
-/// The most relations in one bundle.
-pub const MAX_RELATIONS: usize = 5000;
+const MAX_APPLICATIONS: usize = 1000;
+const MAX_RELATIONS: usize = 5000;
 
 /// What comes before the digest of a file that the controller holds.
 pub const DIGEST_MARK: &str = "sha256:";
@@ -136,6 +133,15 @@ pub struct Offer {
 }
 
 impl Bundle {
+    pub fn check_size(&self) -> Result<(), Refusal> {
+        if self.applications.len() <= MAX_APPLICATIONS && self.relations.len() <= MAX_RELATIONS {
+            return Ok(());
+        }
+        let limit = format!("{MAX_APPLICATIONS} applications or {MAX_RELATIONS} relations");
+        let refusal = Refusal::invalid(format!("the bundle has more than {limit}"));
+        Err(refusal.hint("split it into several"))
+    }
+
     /// Its own base, else the one in its charm's name, else the bundle's.
     fn base_of<'a>(&'a self, app: &'a Application) -> Option<&'a Base> {
         let in_name = match app.charm.as_ref().map(|charm| &charm.value) {

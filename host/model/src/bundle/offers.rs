@@ -6,7 +6,8 @@ use super::{Change, Offer, Placed, deploy::Run};
 use crate::{
     AppName, Model, OfferName, Refusal,
     commands::Command,
-    offers::{AddOffer, Consume},
+    offers::{AddOffer, Consume, OfferUrl},
+    state::Life,
 };
 
 impl Model {
@@ -17,6 +18,12 @@ impl Model {
             (name.clone(), Offer { endpoints, acl: offer.access.clone() })
         });
         listed.collect()
+    }
+
+    /// The offers that it consumes and that are to stay, as a bundle lists them.
+    pub(super) fn listed_saas(&self) -> impl Iterator<Item = (&AppName, OfferUrl)> {
+        let live = self.saas().filter(|(_, remote, it)| remote.life == Life::Alive && !it.gone);
+        live.map(|(name, _, it)| (name, it.url_at(self.info.controller)))
     }
 }
 

@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AppName, MachineId, Refusal, UnitName, ids::as_text, text};
+use crate::{
+    AppName, MachineId, Refusal, UnitName,
+    ids::{as_text, plain_number},
+    text,
+};
 
 /// A key under `machines`. It means nothing outside its bundle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,8 +18,7 @@ impl FromStr for MachineKey {
     type Err = Refusal;
 
     fn from_str(given: &str) -> Result<Self, Refusal> {
-        let number = given.parse().ok().filter(|number: &u32| number.to_string() == given);
-        number.map(Self).ok_or_else(|| {
+        plain_number(given).map(Self).ok_or_else(|| {
             Refusal::invalid(format!("{:?} is not a machine's number", text::shorten(given, 40)))
                 .hint("a bundle names its machines by plain numbers, such as 0")
         })

@@ -88,11 +88,25 @@ fn a_placement_that_cannot_be_is_one_fault() {
         ("", "1 db/0", "1 db/0", "db.to[0]: this waits for db/0, which waits for it"),
         ("0", "-1 0", "1 db/3", "db.num_units: expected a whole number"),
         ("", "10000", "1", "the bundle has over 10000 units"),
+        ("", "2 web/4294967294, web", "4294967295", "the bundle has over 10000 units"),
         ("0: {series: jammy}", "1 0", "1 db", "web.to[0]: cannot put \"web\" on machine 0"),
     ] {
         let faults = Site::new().deploy(&placed(machines, db, web)).unwrap_err();
         assert!(faults.len() == 1 && faults[0].contains(expected), "{expected}: {faults:?}");
     }
+}
+
+#[test]
+fn a_bundle_that_is_too_large_is_refused_even_if_it_came_from_no_file() {
+    let mut site = Site::new();
+    let mut bundle = site.read("applications: {db: {charm: ./db}}\nrelations: [[db, db]]").bundle;
+    bundle.relations = vec![bundle.relations[0].clone(); 5001];
+    let diff = DiffBundle { bundle: bundle.clone(), ..DiffBundle::default() };
+    let deploy = DeployBundle { bundle, ..DeployBundle::default() };
+    let context = Context { now: Timestamp::UNIX_EPOCH, manifest: &site.manifest };
+    let refusal = deploy.apply(&Fetched::default(), &mut site.model, context).unwrap_err();
+    assert_eq!(refusal.message, "the bundle has more than 1000 applications or 5000 relations");
+    assert_eq!(diff.answer(&site.model).unwrap_err(), refusal);
 }
 
 #[test]
