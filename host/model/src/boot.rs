@@ -20,10 +20,7 @@ pub const SERVER_NAME: &str = "coven-controller";
 /// Where the controller serves agents. What `uname -m` prints follows.
 pub const AGENT_ROUTE: &str = "/v1/boot/agent/";
 
-/// The agent's binary, relative to the machine's root: `$COVEN_ROOT`, or else `/`.
-pub const AGENT_PATH: &str = "var/lib/coven/coven-agent";
-
-/// The [`Enrolment`] in JSON, relative to the machine's root.
+/// The [`Enrolment`] in JSON, relative to the machine's root: `$COVEN_ROOT`, or else `/`.
 pub const ENROLMENT_PATH: &str = "var/lib/coven/enrolment.json";
 
 /// More addresses to try, one to a line, for a machine that was stranded when a relay was added.

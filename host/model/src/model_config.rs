@@ -123,13 +123,17 @@ impl Key {
                     && !text.contains(|c: char| c.is_whitespace() || c.is_control()),
                 "it is not an http or https URL".into(),
             ),
-            Kind::Certificates => require(
-                text.contains("-----BEGIN CERTIFICATE-----") && !text.contains("PRIVATE KEY"),
-                "it must hold PEM certificates, and no key".into(),
-            ),
+            Kind::Certificates => {
+                require(is_certificates(text), "it must hold PEM certificates, and no key".into())
+            }
         };
         checked.map(|()| value).map_err(|refusal| refusal.at(format!("option {:?}", self.name)))
     }
+}
+
+/// Such text is shown to users and sent to machines, so a key that was pasted along must not pass.
+pub(crate) fn is_certificates(pem: &str) -> bool {
+    pem.contains("-----BEGIN CERTIFICATE-----") && !pem.contains("PRIVATE KEY")
 }
 
 fn require(holds: bool, otherwise: String) -> Result<(), Refusal> {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Arch, Digest, MachineId, Model, Refusal, Timestamp, registry::Registry, text};
 
-/// The most characters of an agent's own words that are kept.
+/// The most bytes of an agent's own words that are kept.
 const MAX_WORDS: usize = 1000;
 
 /// The blob of the agent for each architecture.
@@ -44,7 +44,7 @@ pub struct Reported {
 
 /// Enough of a digest to tell two builds of one version apart.
 pub fn build(digest: Digest) -> String {
-    digest.to_string().chars().take(8).collect()
+    format!("{digest:.8}")
 }
 
 /// `what` reads like "the controller".

@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 
 use super::{rig::*, *};
 
+const AGENT_PATH: &str = "var/lib/coven/coven-agent";
+
 /// Fails the first time, and then runs for as long as the file `alive` is there.
 const AGENT: &[u8] = br#"#!/bin/sh
 [ "$1" = run ] || exit 2

@@ -18,10 +18,7 @@ impl Manifest {
         if cloud.regions.len() > MAX_REGIONS {
             return Err(Refusal::invalid(format!("there are over {MAX_REGIONS} regions")));
         }
-        let is_certificate = |pem: &String| {
-            pem.contains("-----BEGIN CERTIFICATE-----") && !pem.contains("PRIVATE KEY")
-        };
-        if !cloud.ca_certificates.iter().all(is_certificate) {
+        if !cloud.ca_certificates.iter().all(|pem| model_config::is_certificates(pem)) {
             return Err(Refusal::invalid("ca-certificates must hold PEM certificates, and no key")
                 .hint("give the text of each certificate, not the name of its file"));
         }

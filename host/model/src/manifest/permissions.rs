@@ -54,12 +54,6 @@ pub struct PermissionChange {
     pub removed: Vec<Permission>,
 }
 
-impl PermissionChange {
-    pub fn needs_consent(&self) -> bool {
-        !self.added.is_empty()
-    }
-}
-
 impl Permissions {
     pub fn of(manifest: &Manifest) -> Self {
         let mut all = BTreeSet::new();
@@ -182,7 +176,6 @@ mod tests {
     fn added(from: &str, to: &str) -> Vec<String> {
         let of = |text: &str| Permissions::of(&Manifest::from_toml(text).unwrap());
         let change = of(OLD).change_to(&of(&OLD.replace(from, to)));
-        assert_eq!(change.needs_consent(), !change.added.is_empty());
         change.added.iter().map(ToString::to_string).collect()
     }
 
