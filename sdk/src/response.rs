@@ -99,7 +99,8 @@ impl Response {
 
     /// The body as XML. [`xml::Element`] finds things in it.
     pub fn xml(&self) -> Result<xml::Document<'_>> {
-        xml::Document::parse(self.utf8()?).map_err(|error| self.unreadable(&error))
+        let parsed = roxmltree::Document::parse(self.utf8()?);
+        parsed.map(xml::Document).map_err(|error| self.unreadable(&error))
     }
 
     fn utf8(&self) -> Result<&str> {

@@ -42,6 +42,18 @@ fn an_unreadable_reply_is_no_definite_refusal() {
 }
 
 #[test]
+fn xml_is_read_by_local_names_and_only_elements_are_visited() {
+    let body = r#"<n:r xmlns:n="urn:n"> <n:a n:id="7"><b> x </b></n:a> <!-- --> <c/> </n:r>"#;
+    let reply = Response::new(200, body);
+    let document = reply.xml().unwrap();
+    let root = document.root_element();
+    assert_eq!(Vec::from_iter(root.children().map(|it| it.name())), ["a", "c"]);
+    assert_eq!(Vec::from_iter(root.descendants().map(|it| it.name())), ["r", "a", "b", "c"]);
+    assert_eq!(root.at("a").unwrap().attribute("id"), Some("7"));
+    assert_eq!((root.text_at("a/b"), root.text_at("c"), root.text()), (Some("x"), None, None));
+}
+
+#[test]
 fn retry_after_may_be_a_date() {
     let _cloud = Script::start();
     let wait = |value| {

@@ -2,7 +2,6 @@
 //!
 //! ```
 //! use coven_sdk::Response;
-//! use coven_sdk::xml::Element;
 //!
 //! let body = "<r><set><item><id>a</id></item><item><id>b</id></item></set></r>";
 //! let reply = Response::new(200, body);
@@ -13,45 +12,70 @@
 //! # Ok::<(), coven_sdk::Error>(())
 //! ```
 
-pub use roxmltree::{Document, Node};
-
 use crate::{Error, Result};
 
-/// Looks beneath an element. A path is element names joined by `/`.
-pub trait Element<'a>: Sized {
-    /// The first element at `path`.
-    fn at(self, path: &str) -> Option<Self>;
+/// A parsed reply, from [`Response::xml`](crate::Response::xml).
+#[derive(Debug)]
+pub struct Document<'a>(pub(crate) roxmltree::Document<'a>);
 
-    /// Every element with the last name in `path`, inside the first element at the rest of it.
-    fn all(self, path: &str) -> impl Iterator<Item = Self>;
-
-    /// The text of the first element at `path`, unless it is empty.
-    fn text_at(self, path: &str) -> Option<&'a str>;
-
-    /// The same, or an error that names the path.
-    fn require(self, path: &str) -> Result<&'a str> {
-        self.text_at(path)
-            .ok_or_else(|| Error::transient(format!("the cloud's reply has no `{path}`")))
+impl Document<'_> {
+    /// The outermost element.
+    pub fn root_element(&self) -> Element<'_> {
+        Element(self.0.root_element())
     }
 }
 
-impl<'a> Element<'a> for Node<'a, '_> {
-    fn at(self, path: &str) -> Option<Self> {
-        path.split('/').try_fold(self, |node, name| {
-            node.children().find(|child| child.tag_name().name() == name)
-        })
+/// An element of a [`Document`]. A path beneath it is element names joined by `/`.
+#[derive(Clone, Copy, Debug)]
+pub struct Element<'a>(roxmltree::Node<'a, 'a>);
+
+impl<'a> Element<'a> {
+    /// Its name, less any prefix.
+    pub fn name(self) -> &'a str {
+        self.0.tag_name().name()
     }
 
-    fn all(self, path: &str) -> impl Iterator<Item = Self> {
+    /// Its text, trimmed, unless that is empty.
+    pub fn text(self) -> Option<&'a str> {
+        self.0.text().map(str::trim).filter(|text| !text.is_empty())
+    }
+
+    /// The value of one of its attributes.
+    pub fn attribute(self, name: &str) -> Option<&'a str> {
+        self.0.attributes().find(|it| it.name() == name).map(|it| it.value())
+    }
+
+    /// The elements directly inside it.
+    pub fn children(self) -> impl Iterator<Item = Element<'a>> {
+        self.0.children().filter(|node| node.is_element()).map(Element)
+    }
+
+    /// Itself, then the elements inside it at any depth.
+    pub fn descendants(self) -> impl Iterator<Item = Element<'a>> {
+        self.0.descendants().filter(|node| node.is_element()).map(Element)
+    }
+
+    /// The first element at `path`.
+    pub fn at(self, path: &str) -> Option<Self> {
+        path.split('/')
+            .try_fold(self, |parent, name| parent.children().find(|child| child.name() == name))
+    }
+
+    /// Every element with the last name in `path`, inside the first element at the rest of it.
+    pub fn all(self, path: &str) -> impl Iterator<Item = Element<'a>> {
         let (parent, name) =
             path.rsplit_once('/').map_or((Some(self), path), |(rest, name)| (self.at(rest), name));
-        parent
-            .into_iter()
-            .flat_map(|parent| parent.children())
-            .filter(move |child| child.tag_name().name() == name)
+        parent.into_iter().flat_map(Self::children).filter(move |child| child.name() == name)
     }
 
-    fn text_at(self, path: &str) -> Option<&'a str> {
-        self.at(path)?.text().map(str::trim).filter(|text| !text.is_empty())
+    /// The text of the first element at `path`, unless it is empty.
+    pub fn text_at(self, path: &str) -> Option<&'a str> {
+        self.at(path)?.text()
+    }
+
+    /// The same, or an error that names the path.
+    pub fn require(self, path: &str) -> Result<&'a str> {
+        self.text_at(path)
+            .ok_or_else(|| Error::transient(format!("the cloud's reply has no `{path}`")))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use coven_sdk::xml::{Element, Node};
+use coven_sdk::xml::Element;
 use coven_sdk::{Error, ErrorKind, Page, Request, Response, Result, paged};
 
 #[derive(Clone)]
@@ -55,13 +55,13 @@ impl<'a> Action<'a> {
     }
 
     /// Reads each item of the list called `set`, on every page.
-    pub fn items<T>(self, set: &str, read: impl Fn(Node) -> Result<T>) -> Result<Vec<T>> {
+    pub fn items<T>(self, set: &str, read: impl Fn(Element) -> Result<T>) -> Result<Vec<T>> {
         paged(|token| {
             let reply = self.clone().set_if("NextToken", token).call()?;
             let document = reply.xml()?;
             let root = document.root_element();
             // A proxy's page must not pass for an empty listing.
-            if !root.tag_name().name().ends_with("Response") {
+            if !root.name().ends_with("Response") {
                 return Err(Error::transient(format!("the cloud's reply has no `{set}`"))
                     .with_hint("check that the cloud's endpoint is the address of its EC2 API"));
             }
@@ -72,11 +72,11 @@ impl<'a> Action<'a> {
 }
 
 /// The text at `path`, which must be there.
-pub fn text(node: Node, path: &str) -> Result<String> {
+pub fn text(node: Element, path: &str) -> Result<String> {
     node.require(path).map(str::to_owned)
 }
 
-pub fn number<T: std::str::FromStr>(node: Node, path: &str) -> Option<T> {
+pub fn number<T: std::str::FromStr>(node: Element, path: &str) -> Option<T> {
     node.text_at(path)?.parse().ok()
 }
 
@@ -88,7 +88,7 @@ pub fn lacks_permission(error: &Error) -> bool {
 fn error(reply: &Response) -> Error {
     let error = reply.error();
     let Ok(document) = reply.xml() else { return error };
-    let fault = document.descendants().find(|node| node.tag_name().name() == "Error");
+    let fault = document.root_element().descendants().find(|node| node.name() == "Error");
     let Some((fault, code)) = fault.and_then(|fault| Some((fault, fault.text_at("Code")?))) else {
         return error;
     };

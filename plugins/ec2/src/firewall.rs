@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use coven_sdk::xml::{Element, Node};
+use coven_sdk::xml::Element;
 use coven_sdk::{Error, MODEL_GROUP, Owner, Progress, Result, Rule, State, mark};
 
 use crate::{Ec2, api};
@@ -44,7 +44,7 @@ impl Permission {
 }
 
 impl Group {
-    fn read(node: Node) -> Result<Self> {
+    fn read(node: Element) -> Result<Self> {
         type Kind = (&'static str, &'static str, fn(String) -> Source);
         const SOURCES: [Kind; 4] = [
             ("ipRanges/item", "cidrIp", Source::Network),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use coven_sdk::xml::{Element, Node};
+use coven_sdk::xml::Element;
 use coven_sdk::{Arch, Base, Error, Result, Spec, cached};
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ pub struct Image {
 
 impl Image {
     /// `None` for an architecture that coven has no agent for.
-    fn read(node: Node) -> Result<Option<Self>> {
+    fn read(node: Element) -> Result<Option<Self>> {
         let Some(arch) = node.text_at("architecture").and_then(Arch::parse) else {
             return Ok(None);
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use coven_sdk::xml::{Element, Node};
+use coven_sdk::xml::Element;
 use coven_sdk::{Arch, Error, Hardware, Result, Spec, cached};
 use serde::{Deserialize, Serialize};
 
@@ -42,7 +42,7 @@ pub struct InstanceType {
 }
 
 impl InstanceType {
-    fn read(node: Node) -> Result<Self> {
+    fn read(node: Element) -> Result<Self> {
         let mut architectures = node.all("processorInfo/supportedArchitectures/item");
         Ok(Self {
             name: api::text(node, "instanceType")?,

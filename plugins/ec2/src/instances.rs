@@ -1,6 +1,6 @@
 //! EC2's instances, and how they look to the controller.
 
-use coven_sdk::xml::{Element, Node};
+use coven_sdk::xml::Element;
 use coven_sdk::{Address, Arch, Hardware, Instance, Owner, Result, State, mark};
 
 use crate::Ec2;
@@ -51,7 +51,7 @@ fn describe(action: Action) -> Result<Vec<Found>> {
     Ok(reservations.into_iter().flatten().flatten().collect())
 }
 
-fn read(node: Node) -> Result<Option<Found>> {
+fn read(node: Element) -> Result<Option<Found>> {
     let tag = |name: &str| {
         node.all("tagSet/item").find(|tag| tag.text_at("key") == Some(name))?.text_at("value")
     };

@@ -10,7 +10,6 @@ mod start;
 #[cfg(test)]
 mod tests;
 
-use coven_sdk::xml::Element;
 use coven_sdk::{
     ErrorKind, Firewall, Fleet, Fleets, Memo, Owner, Progress, Provider, Result, Rule, Spec,
     Started, State, Target, Zone, base64, mark,

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use coven_sdk::xml::Element;
 use coven_sdk::{Error, ErrorKind, Result, Spec, Zone};
 
 use crate::{Ec2, api};

@@ -3,7 +3,6 @@
 //! The attempt's key is both the client token and a tag. The token covers the lag of listings, and
 //! the tag covers a cloud that ignores the token.
 
-use coven_sdk::xml::Element;
 use coven_sdk::{Error, ErrorKind, Memo, Result, Spec, Started, State, base64, host, mark};
 use serde::{Deserialize, Serialize};
 
