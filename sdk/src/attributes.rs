@@ -13,18 +13,21 @@ use crate::{Error, Result};
 /// assert_eq!(config.list("tags").collect::<Vec<_>>(), ["ssd", "gpu"]);
 /// assert_eq!(config.parse("public-ip"), Ok(Some(true)));
 /// assert_eq!(config.get("network"), None);
+/// assert_eq!(config.iter().count(), 2);
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Attributes(pub Vec<(String, String)>);
+pub struct Attributes(pub(crate) Vec<(String, String)>);
 
 impl Attributes {
     /// The value of `name`, if it is set.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0
-            .iter()
-            .find(|(key, _)| key == name)
-            .map(|(_, value)| value.as_str())
-            .filter(|value| !value.is_empty())
+        self.iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
+    /// Each name that is set, with its value.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        let pairs = self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        pairs.filter(|(_, value)| !value.is_empty())
     }
 
     /// The value of `name`, or an error that names it.
@@ -57,6 +60,12 @@ impl Attributes {
 
 impl<const N: usize> From<[(&str, &str); N]> for Attributes {
     fn from(pairs: [(&str, &str); N]) -> Self {
-        Self(pairs.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect())
+        pairs.into_iter().collect()
+    }
+}
+
+impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Attributes {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(pairs: I) -> Self {
+        Self(pairs.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
     }
 }

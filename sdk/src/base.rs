@@ -22,6 +22,7 @@ const UBUNTU: &[(&str, &str)] = &[
 /// # Ok::<(), coven_sdk::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Base<'a> {
     /// Such as `ubuntu`.
     pub os: &'a str,

@@ -6,6 +6,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Tells the controller what to do next, so that no plugin needs a retry loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// The cloud refused the credential: provisioning pauses until it works again.
     Unauthorized,
@@ -48,6 +49,7 @@ impl ErrorKind {
 /// assert!(error.has_code("TooManyServers"));
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Error {
     /// What the controller should do about it.
     pub kind: ErrorKind,

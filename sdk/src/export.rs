@@ -5,9 +5,9 @@
 /// coven_sdk::export!(MyCloud: Firewall + Enrolment);
 /// ```
 ///
-/// The `plugin.toml` beside the crate's `Cargo.toml` becomes the component's manifest, and the
-/// constant `MANIFEST`. In a component, a panic's message and place reach the operator. Natively
-/// nothing is exported, so one program can link several plugins.
+/// The `plugin.toml` beside the crate's `Cargo.toml` becomes the component's manifest. In a
+/// component, a panic's message and place reach the operator. Natively nothing is exported, so one
+/// program can link several plugins.
 #[macro_export]
 macro_rules! export {
     (@ability Firewall $exports:ident) => {
@@ -17,10 +17,6 @@ macro_rules! export {
         $crate::wasm::enrolment::export_enrolment!($exports with_types_in $crate::wasm::enrolment);
     };
     ($provider:ty $(: $first:ident $(+ $rest:ident)*)?) => {
-        /// The text of `plugin.toml`.
-        pub const MANIFEST: &str =
-            include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/plugin.toml"));
-
         const _: fn() = || {
             fn implements<P: $crate::Provider $(+ $crate::$first $(+ $crate::$rest)*)?>() {}
             implements::<$provider>();
@@ -29,6 +25,8 @@ macro_rules! export {
         #[cfg(target_arch = "wasm32")]
         #[allow(unsafe_code)]
         const _: () = {
+            const MANIFEST: &str =
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/plugin.toml"));
             #[unsafe(link_section = "coven-manifest")]
             static SECTION: [u8; MANIFEST.len()] = *MANIFEST.as_bytes().first_chunk().unwrap();
 

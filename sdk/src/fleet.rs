@@ -12,6 +12,7 @@ pub mod mark {
 
 /// Whose instances to list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(clippy::exhaustive_enums, reason = "a plugin could not list for an owner it does not know")]
 pub enum Owner {
     /// Those with the target model's mark, whichever controller made them.
     Model,
@@ -31,6 +32,7 @@ impl Owner {
 
 /// The instances that bear one controller's and one model's mark.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Fleet {
     /// The controller's mark.
     pub controller_uuid: String,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Arch {
     #[default]
     Amd64,
@@ -16,7 +17,7 @@ pub enum Arch {
 }
 
 impl Arch {
-    /// Reads Debian's name for an architecture or the kernel's: `amd64` or `x86_64`.
+    /// Reads Debian's name for an architecture, the kernel's or Azure's: `amd64`, `x86_64`, `x64`.
     pub fn parse(name: &str) -> Option<Self> {
         match name {
             "amd64" | "x86_64" | "x64" => Some(Self::Amd64),
@@ -55,6 +56,7 @@ impl Arch {
 /// It displays as constraints do: `arch=amd64 cores=2 mem=4096M`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub struct Hardware {
     pub arch: Option<Arch>,
     pub cores: Option<u32>,
@@ -63,6 +65,30 @@ pub struct Hardware {
 }
 
 impl Hardware {
+    /// Replaces the architecture.
+    #[must_use]
+    pub fn with_arch(self, arch: Option<Arch>) -> Self {
+        Self { arch, ..self }
+    }
+
+    /// Replaces the number of cores.
+    #[must_use]
+    pub fn with_cores(self, cores: Option<u32>) -> Self {
+        Self { cores, ..self }
+    }
+
+    /// Replaces the memory.
+    #[must_use]
+    pub fn with_memory_mib(self, memory_mib: Option<u64>) -> Self {
+        Self { memory_mib, ..self }
+    }
+
+    /// Replaces the size of the root disk.
+    #[must_use]
+    pub fn with_root_disk_mib(self, root_disk_mib: Option<u64>) -> Self {
+        Self { root_disk_mib, ..self }
+    }
+
     /// Whether this is enough. A field left unset here fits any need, as does the disk of an
     /// instance type whose root volume is sized separately.
     pub fn satisfies(&self, at_least: &Hardware) -> bool {
@@ -87,6 +113,7 @@ impl fmt::Display for Hardware {
 
 /// An instance type, or flavor, as [`cheapest`] compares it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(clippy::exhaustive_structs, reason = "a helper's argument, and no part of the contract")]
 pub struct Offer {
     /// What an instance of this type has.
     pub hardware: Hardware,
@@ -100,7 +127,7 @@ pub struct Offer {
 /// ```
 /// use coven_sdk::{Hardware, Offer, cheapest};
 ///
-/// let memory = |mib| Hardware { memory_mib: Some(mib), ..Hardware::default() };
+/// let memory = |mib| Hardware::default().with_memory_mib(Some(mib));
 /// let flavors = [("large", 8192), ("tiny", 512), ("small", 2048)];
 /// let offer = |&(_, mib): &(&str, u64)| Offer { hardware: memory(mib), cost: 0 };
 /// let pick = |mib| cheapest(flavors, &memory(mib), offer);

@@ -16,6 +16,7 @@ pub use native::{Installed, install};
 /// How much a line in `coven debug-log` matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Level {
     Debug,
     Info,
@@ -25,7 +26,8 @@ pub enum Level {
 /// All that lies outside a plugin. In a component this is the sandbox. Natively it is whatever was
 /// [`install`]ed, such as a [`Script`](crate::testing::Script).
 ///
-/// Each method stands behind this module's function of the same name.
+/// `send` stands behind [`Request::send`], and each other method behind this module's function of
+/// the same name.
 #[allow(missing_docs)]
 pub trait Host {
     fn send(&self, request: Request) -> Result<Response>;

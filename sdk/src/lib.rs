@@ -29,7 +29,16 @@
 //! assert_eq!(zones(&testing::target())?[1].name, "south");
 //! # Ok::<(), coven_sdk::Error>(())
 //! ```
-#![warn(missing_docs)]
+//!
+//! # Later versions
+//!
+//! A plugin's source compiles with every later SDK, because:
+//!
+//! - The contract's types are `#[non_exhaustive]`. Make one with its constructor, such as
+//!   [`Instance::new`] or [`testing::spec`], and then set its fields. End a `match` with `_`.
+//! - A method that is added to a trait has a default. A new ability is a new trait.
+//! - The only other crates in the API are version 1 of `serde` and of [`serde_json`].
+#![warn(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
 
 #[cfg(any(target_arch = "wasm32", test))]
 mod allocator;

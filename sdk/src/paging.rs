@@ -2,6 +2,7 @@ use crate::{Error, Result};
 
 /// One page of a listing.
 #[derive(Debug)]
+#[allow(clippy::exhaustive_structs, reason = "a helper's argument, and no part of the contract")]
 pub struct Page<T> {
     /// It may be empty even when more pages follow.
     pub items: Vec<T>,

@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use crate::{Attributes, Fleet, Memo, Owner, Progress, Result, Spec, Started, Target, Zone};
 
 /// What every plugin does. Any call may be repeated, and calls for different machines run at once.
@@ -39,6 +41,7 @@ pub const MODEL_GROUP: &str = "model";
 
 /// Lets traffic in.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Rule {
     /// `tcp`, `udp` or `icmp`, whose ports are 0.
     pub protocol: String,
@@ -48,6 +51,15 @@ pub struct Rule {
     pub to_port: u16,
     /// CIDRs.
     pub sources: Vec<String>,
+}
+
+impl Rule {
+    /// A rule as the controller would pass it, for a test.
+    pub fn new(protocol: &str, ports: RangeInclusive<u16>, sources: &[&str]) -> Self {
+        let (from_port, to_port) = ports.into_inner();
+        let sources = sources.iter().map(|&source| source.to_owned()).collect();
+        Self { protocol: protocol.to_owned(), from_port, to_port, sources }
+    }
 }
 
 /// For a cloud that filters traffic. Name it in [`export!`](crate::export).
@@ -61,6 +73,7 @@ pub trait Firewall: Provider {
 
 /// How to reach the cloud from now on. The host adds the key, which the plugin never sees.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Access {
     /// The URL of the cloud's API.
     pub endpoint: String,
@@ -68,6 +81,17 @@ pub struct Access {
     pub auth_type: String,
     /// The rest of that credential, such as the server's certificate.
     pub credential: Attributes,
+}
+
+impl Access {
+    /// Access at `endpoint`, with a credential of the kind `auth_type`.
+    pub fn new(
+        endpoint: impl Into<String>,
+        auth_type: impl Into<String>,
+        credential: Attributes,
+    ) -> Self {
+        Self { endpoint: endpoint.into(), auth_type: auth_type.into(), credential }
+    }
 }
 
 /// For a cloud that trusts clients by their TLS certificate. Name it in [`export!`](crate::export).

@@ -7,6 +7,7 @@ use crate::{Attributes, Error, Hardware, Result, mark};
 
 /// The one cloud region and model that a call acts on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Target {
     /// The value of [`mark::CONTROLLER`].
     pub controller_uuid: String,
@@ -44,6 +45,7 @@ impl Target {
 
 /// No call waits for slow work: the controller shows the text and calls again.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Progress {
     /// Says what is being waited for.
     Working(String),
@@ -72,6 +74,7 @@ impl Progress {
 
 /// A network in a zone.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Subnet {
     /// The cloud's name for it.
     pub id: String,
@@ -79,8 +82,16 @@ pub struct Subnet {
     pub cidr: String,
 }
 
+impl Subnet {
+    /// A subnet with this id and range.
+    pub fn new(id: impl Into<String>, cidr: impl Into<String>) -> Self {
+        Self { id: id.into(), cidr: cidr.into() }
+    }
+}
+
 /// A part of a region that fails on its own. The controller spreads units over zones.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Zone {
     /// The cloud's name for it.
     pub name: String,
@@ -101,6 +112,7 @@ impl Zone {
 
 /// From where an address can be reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Scope {
     /// From outside the cloud.
     Public,
@@ -111,6 +123,7 @@ pub enum Scope {
 /// One of an instance's addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub struct Address {
     pub ip: IpAddr,
     pub scope: Scope,
@@ -144,6 +157,7 @@ impl Address {
 
 /// An instance's state, in the controller's terms.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum State {
     /// Being built or booted.
     Pending,
@@ -162,6 +176,7 @@ pub enum State {
 
 /// The machine to start.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Spec {
     /// Names one attempt at a machine, in 16 lowercase hexadecimal digits.
     /// Repeating a start with it should make nothing new.
@@ -191,6 +206,7 @@ pub struct Spec {
 
 /// A machine as the cloud reports it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Instance {
     /// The cloud's id for it.
     pub id: String,
@@ -212,6 +228,18 @@ pub struct Instance {
     pub zone: Option<String>,
 }
 
+impl Instance {
+    /// What every listing must tell. Set the other fields afterwards, as far as the cloud says.
+    pub fn new(
+        id: impl Into<String>,
+        key: impl Into<String>,
+        state: State,
+        status: impl Into<String>,
+    ) -> Self {
+        Self { id: id.into(), key: key.into(), state, status: status.into(), ..Self::default() }
+    }
+}
+
 /// What one step of a start leaves for the next. The controller stores it durably.
 ///
 /// Return your choices (image, type) in one before creating anything, so that a repeat sends the
@@ -225,6 +253,7 @@ pub struct Instance {
 /// # Ok::<(), coven_sdk::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(clippy::exhaustive_structs, reason = "the controller stores only bytes")]
 pub struct Memo(pub Vec<u8>);
 
 impl Memo {
@@ -250,6 +279,7 @@ impl Memo {
 
 /// How far a start has got.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Started {
     /// The controller will call again.
     Working {

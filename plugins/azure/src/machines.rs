@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use coven_sdk::{Error, Fleet, Fleets, Hardware, Instance, Owner, Result, State, mark};
+use coven_sdk::{Error, Fleet, Fleets, Instance, Owner, Result, State, mark};
 use serde::Deserialize;
 
 use crate::arm::{Call, Kind, Resource};
@@ -66,12 +66,13 @@ impl Condition {
     pub fn failure(&self) -> Error {
         let (status, code) = self.status("ProvisioningState/failed/").unzip();
         let words = status.and_then(|status| status.message.as_deref());
-        let error =
+        let mut error =
             Error::invalid(words.unwrap_or("provisioning failed, and Azure gives no reason"))
                 .with_hint(
                     "see the resource group's activity log, then `coven retry-provisioning`",
                 );
-        errors::classify(Error { code: code.map(str::to_owned), ..error })
+        error.code = code.map(str::to_owned);
+        errors::classify(error)
     }
 }
 
@@ -118,20 +119,13 @@ impl Azure {
             let (state, status) = state(machine, &condition);
             let Machine { hardware_profile, storage_profile } = &machine.properties.own;
             let size = sizes.iter().find(|size| size.name == hardware_profile.vm_size);
-            let instance = Instance {
-                id: machine.name.clone(),
-                key: key.to_owned(),
-                name: None,
-                state,
-                status,
-                detail: machine.is("Failed").then(|| condition.failure().message),
-                addresses: addresses.remove(&id).unwrap_or_default(),
-                hardware: Hardware {
-                    root_disk_mib: storage_profile.os_disk.gib.map(|gib| u64::from(gib) * 1024),
-                    ..size.map(|size| size.hardware).unwrap_or_default()
-                },
-                zone: machine.zones.iter().flatten().next().cloned(),
-            };
+            let disk_mib = storage_profile.os_disk.gib.map(|gib| u64::from(gib) * 1024);
+            let mut instance = Instance::new(&machine.name, key, state, status);
+            instance.detail = machine.is("Failed").then(|| condition.failure().message);
+            instance.addresses = addresses.remove(&id).unwrap_or_default();
+            instance.hardware =
+                size.map(|size| size.hardware).unwrap_or_default().with_root_disk_mib(disk_mib);
+            instance.zone = machine.zones.iter().flatten().next().cloned();
             fleets.add(controller, model, instance);
         }
         Ok(fleets.finish())

@@ -71,14 +71,13 @@ impl Sku {
             self.location_info.iter().flatten().flat_map(|info| info.zones.iter().flatten());
         let cores = self.capability("vCPUsAvailable").or(self.capability("vCPUs"))?;
         let memory_gib: f64 = self.capability("MemoryGB")?.parse().ok()?;
+        let arch = Arch::parse(self.capability("CpuArchitectureType").unwrap_or("x64"))?;
         Some(Size {
             name: self.name.clone(),
-            hardware: Hardware {
-                arch: Some(Arch::parse(self.capability("CpuArchitectureType").unwrap_or("x64"))?),
-                cores: Some(cores.parse().ok()?),
-                memory_mib: Some((memory_gib * 1024.0) as u64),
-                root_disk_mib: None,
-            },
+            hardware: Hardware::default()
+                .with_arch(Some(arch))
+                .with_cores(Some(cores.parse().ok()?))
+                .with_memory_mib(Some((memory_gib * 1024.0) as u64)),
             zones: zones.filter(|zone| !closed.contains(zone)).cloned().collect(),
             ordinary: self.capability("HyperVGenerations").is_some_and(|all| all.contains("V2"))
                 && self.capability("ConfidentialComputingType").is_none()

@@ -6,9 +6,10 @@ use super::*;
 use crate::images::Image;
 
 fn azure() -> Azure {
-    let credential = Attributes::from([("subscription-id", "sub")]);
-    Azure::new(Target { credential, region: Some("West Europe".into()), ..testing::target() })
-        .unwrap()
+    let mut target = testing::target();
+    target.credential = Attributes::from([("subscription-id", "sub")]);
+    target.region = Some("West Europe".into());
+    Azure::new(target).unwrap()
 }
 
 fn get(kind: Kind, name: &str) -> String {
@@ -70,7 +71,8 @@ fn chooses_the_cheapest_size_that_the_subscription_may_have_in_the_zone() {
 #[test]
 fn names_canonicals_image_for_a_base() {
     let choose = |base: &str, arch| {
-        let spec = Spec { base: base.into(), ..testing::spec() };
+        let mut spec = testing::spec();
+        spec.base = base.into();
         match Image::choose(&spec, arch, None) {
             Ok(Image::Marketplace { offer, sku, .. }) => Some(format!("{offer}:{sku}")),
             _ => None,

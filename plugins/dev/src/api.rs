@@ -54,22 +54,17 @@ pub struct Marks<'a> {
 
 impl<'a> Machine<'a> {
     pub fn into_instance(self) -> (Marks<'a>, Instance) {
-        let instance = Instance {
-            id: self.id,
-            key: self.key,
-            name: self.name,
-            state: match self.state.as_str() {
-                "running" => State::Running,
-                "stopped" => State::Stopped,
-                "deleting" => State::Terminating,
-                _ => State::Unknown,
-            },
-            status: self.state,
-            detail: None,
-            addresses: vec![Address::cloud_local(self.address)],
-            hardware: self.hardware,
-            zone: Some(self.zone),
+        let state = match self.state.as_str() {
+            "running" => State::Running,
+            "stopped" => State::Stopped,
+            "deleting" => State::Terminating,
+            _ => State::Unknown,
         };
+        let mut instance = Instance::new(self.id, self.key, state, self.state);
+        instance.name = self.name;
+        instance.addresses = vec![Address::cloud_local(self.address)];
+        instance.hardware = self.hardware;
+        instance.zone = Some(self.zone);
         (self.marks, instance)
     }
 }

@@ -53,8 +53,10 @@ impl InstanceType {
     }
 
     fn hardware(&self) -> Hardware {
-        let (cores, memory_mib) = (Some(self.cores), Some(self.memory_mib));
-        Hardware { arch: self.arch, cores, memory_mib, root_disk_mib: None }
+        Hardware::default()
+            .with_arch(self.arch)
+            .with_cores(Some(self.cores))
+            .with_memory_mib(Some(self.memory_mib))
     }
 
     fn cost(&self) -> u64 {
@@ -103,12 +105,11 @@ fn arch_name(arch: Arch) -> &'static str {
 /// Those that are enough for the machine and run its image, cheapest first. There is at least one.
 pub fn fitting(mut types: Vec<InstanceType>, spec: &Spec, arch: Arch) -> Result<Vec<InstanceType>> {
     let named = spec.constraints.get("instance-type");
-    let needs = Hardware {
-        arch: Some(arch),
-        cores: spec.at_least.cores,
-        memory_mib: spec.at_least.memory_mib.or(named.is_none().then_some(USUAL_MEMORY_MIB)),
-        root_disk_mib: None,
-    };
+    let memory_mib = spec.at_least.memory_mib.or(named.is_none().then_some(USUAL_MEMORY_MIB));
+    let needs = Hardware::default()
+        .with_arch(Some(arch))
+        .with_cores(spec.at_least.cores)
+        .with_memory_mib(memory_mib);
     types.retain(|each| each.hardware().satisfies(&needs));
     types.sort_by_key(InstanceType::cost);
     match named {

@@ -75,28 +75,22 @@ fn read(node: Element) -> Result<Option<Found>> {
         api::number(node, "ipv6Address").map(Address::by_range),
     ];
     let threads = api::number(node, "cpuOptions/threadsPerCore").unwrap_or(1);
-    let hardware = Hardware {
-        arch: node.text_at("architecture").and_then(Arch::parse),
-        cores: api::number(node, "cpuOptions/coreCount").map(|n: u32| n.saturating_mul(threads)),
-        memory_mib: tag(MEMORY_MIB).and_then(|text| text.parse().ok()),
-        root_disk_mib: tag(ROOT_DISK_MIB).and_then(|text| text.parse().ok()),
-    };
+    let cores = api::number(node, "cpuOptions/coreCount").map(|n: u32| n.saturating_mul(threads));
+    let mut instance = Instance::new(api::text(node, "instanceId")?, key, state, status);
+    instance.detail =
+        owned("stateReason/message").filter(|_| !matches!(state, State::Pending | State::Running));
+    instance.addresses = addresses.into_iter().flatten().collect();
+    instance.hardware = Hardware::default()
+        .with_arch(node.text_at("architecture").and_then(Arch::parse))
+        .with_cores(cores)
+        .with_memory_mib(tag(MEMORY_MIB).and_then(|text| text.parse().ok()))
+        .with_root_disk_mib(tag(ROOT_DISK_MIB).and_then(|text| text.parse().ok()));
+    instance.zone = owned("placement/availabilityZone");
     let groups = node.all("groupSet/item").map(|group| api::text(group, "groupId"));
     Ok(Some(Found {
         controller: controller.to_owned(),
         model: model.to_owned(),
-        instance: Instance {
-            id: api::text(node, "instanceId")?,
-            key: key.to_owned(),
-            name: None,
-            state,
-            status,
-            detail: owned("stateReason/message")
-                .filter(|_| !matches!(state, State::Pending | State::Running)),
-            addresses: addresses.into_iter().flatten().collect(),
-            hardware,
-            zone: owned("placement/availabilityZone"),
-        },
+        instance,
         groups: groups.collect::<Result<_>>()?,
         reason: owned("stateReason/code"),
     }))

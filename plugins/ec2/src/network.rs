@@ -87,16 +87,16 @@ impl Ec2 {
         let subnets = self.subnets(&self.vpc()?)?;
         let zones =
             self.action("DescribeAvailabilityZones").items("availabilityZoneInfo", |node| {
-                let name = api::text(node, "zoneName")?;
-                let subnets: Vec<_> = (subnets.iter().filter(|subnet| subnet.zone == name))
-                    .map(|s| coven_sdk::Subnet { id: s.id.clone(), cidr: s.cidr.clone() })
+                let mut zone = Zone::new(node.require("zoneName")?);
+                zone.subnets = (subnets.iter().filter(|subnet| subnet.zone == zone.name))
+                    .map(|subnet| coven_sdk::Subnet::new(&subnet.id, &subnet.cidr))
                     .collect();
-                let available =
-                    node.text_at("zoneState") == Some("available") && !subnets.is_empty();
+                zone.available =
+                    node.text_at("zoneState") == Some("available") && !zone.subnets.is_empty();
                 // Local and Wavelength zones have few types, so units are not spread over them.
                 let ordinary =
                     node.text_at("zoneType").is_none_or(|kind| kind == "availability-zone");
-                Ok(ordinary.then(|| Zone { available, subnets, ..Zone::new(name) }))
+                Ok(ordinary.then_some(zone))
             })?;
         Ok(zones.into_iter().flatten().collect())
     }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use coven_sdk::testing::{self, Script};
-use coven_sdk::{Address, Attributes, Hardware};
+use coven_sdk::{Address, Attributes};
 
 use super::*;
 
@@ -88,7 +88,9 @@ fn expect_choices(cloud: &Script, offered: &[&str]) {
 }
 
 fn spec() -> Spec {
-    Spec { zone: Some("a".into()), ..testing::spec() }
+    let mut spec = testing::spec();
+    spec.zone = Some("a".into());
+    spec
 }
 
 fn memo_of(step: Result<Started>) -> Memo {
@@ -129,12 +131,11 @@ fn starts_the_cheapest_type_that_the_zone_offers() {
 #[test]
 fn honours_constraints_and_placement() {
     let (cloud, plugin) = setup();
-    let spec = Spec {
-        at_least: Hardware { cores: Some(4), root_disk_mib: Some(20481), ..Hardware::default() },
-        constraints: [("allocate-public-ip", "false"), ("instance-role", "web")].into(),
-        placement: Some("subnet=in-b".into()),
-        ..spec()
-    };
+    let mut spec = spec();
+    spec.at_least.cores = Some(4);
+    spec.at_least.root_disk_mib = Some(20481);
+    spec.constraints = [("allocate-public-ip", "false"), ("instance-role", "web")].into();
+    spec.placement = Some("subnet=in-b".into());
     let parameters = "&InstanceType=c6a.xlarge&BlockDeviceMapping.1.Ebs.VolumeSize=21\
         &NetworkInterface.1.SubnetId=in-b&NetworkInterface.1.AssociatePublicIpAddress=false\
         &IamInstanceProfile.Name=web";
@@ -147,7 +148,9 @@ fn a_zone_without_a_fitting_type_or_a_subnet_has_no_capacity() {
     expect_choices(&cloud, &["t3.nano"]);
     assert_eq!(plugin.start(&spec(), &Memo::default()).unwrap_err().kind, ErrorKind::NoCapacity);
     expect_subnets(&cloud);
-    let error = plugin.start(&Spec { zone: Some("c".into()), ..spec() }, &Memo::default());
+    let mut elsewhere = spec();
+    elsewhere.zone = Some("c".into());
+    let error = plugin.start(&elsewhere, &Memo::default());
     assert_eq!(error.unwrap_err().kind, ErrorKind::NoCapacity);
 }
 
@@ -160,7 +163,10 @@ fn images_come_from_the_partitions_or_the_sites_owner() {
         ("us-east-1", own, "Owner.1=self&Filter.1.Value.1=gold-24.04"),
     ] {
         let cloud = Script::start();
-        let plugin = Ec2::new(Target { region: Some(region.into()), config, ..testing::target() });
+        let mut target = testing::target();
+        target.region = Some(region.into());
+        target.config = config;
+        let plugin = Ec2::new(target);
         expect(&cloud, &format!("DescribeImages&{parameters}"), "");
         assert_eq!(plugin.unwrap().image(&spec(), None).err().unwrap().kind, ErrorKind::Invalid);
     }
@@ -277,8 +283,7 @@ fn group(name: &str, ports: &[u16]) -> String {
 }
 
 fn tcp(port: u16, sources: &[&str]) -> Rule {
-    let sources = sources.iter().map(|source| source.to_string()).collect();
-    Rule { protocol: "tcp".into(), from_port: port, to_port: port, sources }
+    Rule::new("tcp", port..=port, sources)
 }
 
 #[test]

@@ -205,9 +205,10 @@ pub fn is_not_found(error: &Error) -> bool {
 
 fn refusal(reply: &Response) -> Option<Error> {
     let Refusal { error, error_code } = reply.json().ok()?;
-    let error =
+    let mut error =
         Error::new(ErrorKind::of_status(error_code), error).with_code(error_code.to_string());
-    Some(classify(Error { retry_after: reply.retry_after(), ..error }))
+    error.retry_after = reply.retry_after();
+    Some(classify(error))
 }
 
 const TRUST_HINT: &str = "run `lxc config trust add` on the server, and give its token to \
@@ -236,7 +237,8 @@ const IMAGE_HINT: &str = "check the base and the model's `lxd-image-server`, or 
 fn classify(error: Error) -> Error {
     let words = error.message.to_lowercase();
     match CAUSES.iter().find(|(phrase, ..)| words.contains(phrase)) {
-        Some(&(_, kind, hint)) => Error { kind, hint: hint.map(Into::into), ..error },
+        Some(&(_, kind, Some(hint))) => error.with_kind(kind).with_hint(hint),
+        Some(&(_, kind, None)) => error.with_kind(kind),
         None => error,
     }
 }

@@ -42,7 +42,7 @@ impl Enrolment for Lxd {
             api::call(self.request("POST", "certificates").json(&trust))?;
         }
         let credential = [("server-cert", server.environment.certificate.as_str())].into();
-        Ok(Access { endpoint, auth_type: "certificate".into(), credential })
+        Ok(Access::new(endpoint, "certificate", credential))
     }
 
     fn withdraw(&self, certificate: &str) -> Result<()> {

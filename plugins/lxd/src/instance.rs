@@ -139,17 +139,13 @@ impl Record {
             _ => State::Unknown,
         };
         let offline = || format!("cluster member {} is offline", self.location);
-        Instance {
-            id: self.name.clone(),
-            key: key.to_owned(),
-            name: None,
-            state,
-            status: self.status.clone(),
-            detail: self.is_unreachable().then(offline),
-            addresses: self.addresses(),
-            hardware: self.hardware(),
-            zone: Some(self.location.clone()).filter(|it| !["", "none"].contains(&it.as_str())),
-        }
+        let mut instance = Instance::new(&self.name, key, state, &self.status);
+        instance.detail = self.is_unreachable().then(offline);
+        instance.addresses = self.addresses();
+        instance.hardware = self.hardware();
+        instance.zone =
+            Some(self.location.clone()).filter(|it| !["", "none"].contains(&it.as_str()));
+        instance
     }
 
     /// Skips the guest's own bridges, such as Docker's, whose addresses mean nothing outside it.
@@ -168,12 +164,11 @@ impl Record {
     fn hardware(&self) -> Hardware {
         let limits = self.expanded_config.as_ref();
         let root = self.expanded_devices.iter().flat_map(BTreeMap::values).find(|it| is_root(it));
-        Hardware {
-            arch: Arch::parse(&self.architecture),
-            cores: limits.and_then(|it| it.cpu.as_ref()?.parse().ok()),
-            memory_mib: limits.and_then(|it| mebibytes(it.memory.as_ref()?)),
-            root_disk_mib: root.and_then(|it| mebibytes(it.get("size")?)),
-        }
+        Hardware::default()
+            .with_arch(Arch::parse(&self.architecture))
+            .with_cores(limits.and_then(|it| it.cpu.as_ref()?.parse().ok()))
+            .with_memory_mib(limits.and_then(|it| mebibytes(it.memory.as_ref()?)))
+            .with_root_disk_mib(root.and_then(|it| mebibytes(it.get("size")?)))
     }
 }
 

@@ -57,8 +57,11 @@ impl Provider for Lxd {
         }
         let members: Vec<Member> =
             api::read(self.request("GET", "cluster/members").query("recursion", 1))?;
-        let zone =
-            |it: Member| Zone { available: it.status == "Online", ..Zone::new(it.server_name) };
+        let zone = |member: Member| {
+            let mut zone = Zone::new(member.server_name);
+            zone.available = member.status == "Online";
+            zone
+        };
         Ok(members.into_iter().map(zone).collect())
     }
 

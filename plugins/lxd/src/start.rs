@@ -216,7 +216,7 @@ impl Lxd {
                 false => Image::Alias { alias: id },
             });
         }
-        let Base { os: "ubuntu", version } = Base::parse(&spec.base)? else {
+        let Base { os: "ubuntu", version, .. } = Base::parse(&spec.base)? else {
             return Err(Error::invalid(format!("coven knows no LXD image for {}", spec.base))
                 .with_hint("name an image that LXD already has with the constraint `image-id`"));
         };

@@ -115,7 +115,7 @@ fn a_listing_gives_hardware_and_the_addresses_that_others_can_reach() {
     assert_eq!((instance.state, &instance.zone), (State::Running, &None));
     let addresses: Vec<_> = instance.addresses.iter().map(|it| it.ip.to_string()).collect();
     assert_eq!(addresses, ["10.0.0.4"]);
-    let Hardware { arch, cores, memory_mib, root_disk_mib } = instance.hardware;
+    let Hardware { arch, cores, memory_mib, root_disk_mib, .. } = instance.hardware;
     assert_eq!((arch, cores), (Some(Arch::Arm64), Some(2)));
     assert_eq!((memory_mib, root_disk_mib), (Some(4096), Some(9536)));
 }

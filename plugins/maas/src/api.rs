@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use coven_sdk::{Error, ErrorKind, Request, Response, Result};
+use coven_sdk::{ErrorKind, Request, Response, Result};
 use serde::Deserialize;
 
 use crate::Maas;
@@ -92,7 +92,7 @@ pub fn call(request: Request) -> Result<Response> {
     if reply.is_success() {
         return Ok(reply);
     }
-    let error = Error { code: Some(reply.status.to_string()), ..reply.error() };
+    let error = reply.error().with_code(reply.status.to_string());
     let error = match words(&reply) {
         Some(words) => error.with_message(words),
         None => error,

@@ -74,21 +74,16 @@ impl Machine {
             _ => (State::Unknown, doing),
         };
         let addresses = self.ip_addresses.iter().flatten().filter_map(|ip| ip.parse().ok());
-        Instance {
-            id: self.system_id.clone(),
-            key: key.to_owned(),
-            name: Some(self.hostname.clone()),
-            state,
-            status: self.status_name.clone(),
-            detail,
-            addresses: addresses.map(Address::by_range).collect(),
-            hardware: Hardware {
-                arch: self.architecture.as_ref().and_then(|it| Arch::parse(it.split('/').next()?)),
-                cores: self.cpu_count.filter(|cores| *cores > 0),
-                memory_mib: self.memory.filter(|memory| *memory > 0),
-                root_disk_mib: self.boot_disk.as_ref().and_then(|disk| Some(disk.size? >> 20)),
-            },
-            zone: self.zone.as_ref().map(|zone| zone.name.clone()),
-        }
+        let mut instance = Instance::new(&self.system_id, key, state, &self.status_name);
+        instance.name = Some(self.hostname.clone());
+        instance.detail = detail;
+        instance.addresses = addresses.map(Address::by_range).collect();
+        instance.hardware = Hardware::default()
+            .with_arch(self.architecture.as_ref().and_then(|it| Arch::parse(it.split('/').next()?)))
+            .with_cores(self.cpu_count.filter(|cores| *cores > 0))
+            .with_memory_mib(self.memory.filter(|memory| *memory > 0))
+            .with_root_disk_mib(self.boot_disk.as_ref().and_then(|disk| Some(disk.size? >> 20)));
+        instance.zone = self.zone.as_ref().map(|zone| zone.name.clone());
+        instance
     }
 }

@@ -128,16 +128,16 @@ fn a_refused_deployment_gives_the_machine_back() {
 
 #[test]
 fn constraints_become_the_allocation_s_fields() {
-    let at_least = Hardware {
-        arch: Some(Arch::Arm64),
-        cores: Some(8),
-        memory_mib: Some(4096),
-        root_disk_mib: Some(20480),
-    };
-    let constraints = [("tags", "gpu,^slow")].into();
-    let spec = Spec { at_least, constraints, zone: Some("z".into()), ..spec() };
-    let (fields, error) =
-        allocate(Target { config: [("maas-pool", "p")].into(), ..target() }, &spec);
+    let (mut target, mut spec) = (target(), spec());
+    target.config.set("maas-pool", "p");
+    spec.at_least = Hardware::default()
+        .with_arch(Some(Arch::Arm64))
+        .with_cores(Some(8))
+        .with_memory_mib(Some(4096))
+        .with_root_disk_mib(Some(20480));
+    spec.constraints.set("tags", "gpu,^slow");
+    spec.zone = Some("z".into());
+    let (fields, error) = allocate(target, &spec);
     assert_eq!(
         fields.join(" "),
         "zone=z pool=p arch=arm64 cpu_count=8 mem=4096 storage=root:22 tags=gpu not_tags=slow"
@@ -147,7 +147,12 @@ fn constraints_become_the_allocation_s_fields() {
 
 #[test]
 fn placement_names_a_machine_or_a_pool() {
-    let placed = |it: &str| Spec { placement: Some(it.into()), zone: Some("z".into()), ..spec() };
+    let placed = |it: &str| {
+        let mut spec = spec();
+        spec.placement = Some(it.into());
+        spec.zone = Some("z".into());
+        spec
+    };
     for (placement, fields) in [
         ("node-7.maas", "name=node-7.maas"),
         ("system-id=4y3h7n", "system_id=4y3h7n"),
@@ -156,7 +161,8 @@ fn placement_names_a_machine_or_a_pool() {
         assert_eq!(allocate(target(), &placed(placement)).0.join(" "), fields);
     }
     let _cloud = Script::start();
-    let unknown_base = Spec { base: "ubuntu@1.0".into(), ..spec() };
+    let mut unknown_base = spec();
+    unknown_base.base = "ubuntu@1.0".into();
     for spec in [placed("rack=2"), placed("system-id="), unknown_base] {
         assert_eq!(maas().start(&spec, &Memo::default()).unwrap_err().kind, ErrorKind::Invalid);
     }
@@ -273,7 +279,8 @@ fn every_way_of_writing_the_endpoint_reaches_the_api() {
     for tail in ["", "/", "/MAAS", "/MAAS/", "/MAAS/api/2.0", "/MAAS/api/2.0/"] {
         let cloud = Script::start();
         cloud.expect("GET http://m:5240/MAAS/api/2.0/zones/").json(200, json!([{"name": "a"}]));
-        let target = Target { endpoint: format!("http://m:5240{tail}"), ..target() };
+        let mut target = target();
+        target.endpoint = format!("http://m:5240{tail}");
         assert_eq!(Maas::new(target).unwrap().zones(), Ok(vec![Zone::new("a")]));
     }
 }

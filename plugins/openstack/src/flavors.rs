@@ -41,12 +41,10 @@ impl Flavor {
         // Nova has no prices, but a GPU or a bare-metal node is dear.
         let special =
             |key: &String| key.starts_with("pci_passthrough:") || key.starts_with("resources:");
-        let hardware = Hardware {
-            arch: None,
-            cores: Some(self.vcpus),
-            memory_mib: Some(self.ram),
-            root_disk_mib: (!on_volume).then_some(self.disk.saturating_mul(1024)),
-        };
+        let hardware = Hardware::default()
+            .with_cores(Some(self.vcpus))
+            .with_memory_mib(Some(self.ram))
+            .with_root_disk_mib((!on_volume).then_some(self.disk.saturating_mul(1024)));
         Offer { hardware, cost: self.extra_specs.keys().any(special).into() }
     }
 }
@@ -68,16 +66,12 @@ pub fn choose<'a>(
 
     let disk_mib = image.min_disk_mib().max(spec.at_least.root_disk_mib.unwrap_or(0));
     let memory_mib = image.min_ram.max(spec.at_least.memory_mib.unwrap_or(0));
-    let needs = Hardware {
-        arch: None,
-        cores: spec.at_least.cores,
-        memory_mib: (memory_mib > 0).then_some(memory_mib),
-        root_disk_mib: Some(disk_mib),
-    };
-    let usual = Hardware {
-        memory_mib: needs.memory_mib.max(spec.at_least.memory_mib.or(Some(USUAL_MEMORY_MIB))),
-        ..needs
-    };
+    let needs = Hardware::default()
+        .with_cores(spec.at_least.cores)
+        .with_memory_mib((memory_mib > 0).then_some(memory_mib))
+        .with_root_disk_mib(Some(disk_mib));
+    let usual_mib = needs.memory_mib.max(spec.at_least.memory_mib.or(Some(USUAL_MEMORY_MIB)));
+    let usual = needs.with_memory_mib(usual_mib);
     let source = spec.constraints.get("root-disk-source");
     let on_volume = |flavor: &Flavor| source.map_or(flavor.disk == 0, |source| source == "volume");
     if let Some(other) = source.filter(|source| !["local", "volume"].contains(source)) {

@@ -67,10 +67,11 @@ impl Provider for OpenStack {
             self.catalog.compute("GET", "os-availability-zone").read("availabilityZoneInfo")?;
         // Neutron's networks span Nova's zones.
         let subnets = self.subnets()?;
-        let zone = |info: Info| Zone {
-            available: info.zone_state.available,
-            subnets: subnets.clone(),
-            ..Zone::new(info.zone_name)
+        let zone = |info: Info| {
+            let mut zone = Zone::new(info.zone_name);
+            zone.available = info.zone_state.available;
+            zone.subnets = subnets.clone();
+            zone
         };
         Ok(zones.into_iter().map(zone).collect())
     }

@@ -72,7 +72,7 @@ impl OpenStack {
         let request = self.catalog.network("GET", "subnets");
         let request = networks.iter().fold(request, |so_far, n| so_far.query("network_id", &n.id));
         let found: Vec<Found> = request.list("subnets")?;
-        Ok(found.into_iter().map(|Found { id, cidr }| Subnet { id, cidr }).collect())
+        Ok(found.into_iter().map(|Found { id, cidr }| Subnet::new(id, cidr)).collect())
     }
 
     /// The project's ports, or one server's.

@@ -88,23 +88,18 @@ impl Server {
             // A provider network hands out public addresses as fixed ones.
             _ => Address::by_range(address.addr),
         };
-        Instance {
-            id: self.id.clone(),
-            key: key.to_owned(),
-            name: self.name.clone(),
-            state: self.state(),
-            status: self.status.clone(),
-            detail: self.fault().or(self.task.as_deref()).map(str::to_owned),
-            addresses: self.addresses.values().flatten().map(address).collect(),
-            hardware: Hardware {
-                arch: self.metadata.get(ARCH).and_then(|name| Arch::parse(name)),
-                cores: self.flavor.vcpus,
-                memory_mib: self.flavor.ram,
-                root_disk_mib: (self.flavor.disk.filter(|gib| *gib > 0))
-                    .map(|gib| gib.saturating_mul(1024)),
-            },
-            zone: self.zone.clone().filter(|zone| !zone.is_empty()),
-        }
+        let disk_gib = self.flavor.disk.filter(|gib| *gib > 0);
+        let mut instance = Instance::new(&self.id, key, self.state(), &self.status);
+        instance.name = self.name.clone();
+        instance.detail = self.fault().or(self.task.as_deref()).map(str::to_owned);
+        instance.addresses = self.addresses.values().flatten().map(address).collect();
+        instance.hardware = Hardware::default()
+            .with_arch(self.metadata.get(ARCH).and_then(|name| Arch::parse(name)))
+            .with_cores(self.flavor.vcpus)
+            .with_memory_mib(self.flavor.ram)
+            .with_root_disk_mib(disk_gib.map(|gib| gib.saturating_mul(1024)));
+        instance.zone = self.zone.clone().filter(|zone| !zone.is_empty());
+        instance
     }
 }
 

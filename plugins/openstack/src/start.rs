@@ -55,8 +55,8 @@ impl OpenStack {
         // When a create was repeated there are several, and the one furthest on stands for them.
         let rank = |server: &&Server| match server.state() {
             State::Running | State::Stopped => (0, plan.server.as_ref() != Some(&server.id)),
-            State::Pending | State::Unknown => (1, plan.server.as_ref() != Some(&server.id)),
             State::Failed | State::Terminating => (2, false),
+            _ => (1, plan.server.as_ref() != Some(&server.id)),
         };
         let Some(server) = servers.iter().filter(|server| !server.is_going()).min_by_key(rank)
         else {

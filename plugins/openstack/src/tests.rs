@@ -1,6 +1,6 @@
 use coven_sdk::serde_json::Value;
 use coven_sdk::testing::{self, Script};
-use coven_sdk::{Address, Arch, Attributes, Hardware, Response, State};
+use coven_sdk::{Address, Arch, Attributes, Response, State};
 
 use super::*;
 
@@ -25,7 +25,10 @@ fn login() -> Script {
 }
 
 fn plugin(config: Attributes) -> OpenStack {
-    OpenStack::new(Target { region: Some("north".into()), config, ..testing::target() }).unwrap()
+    let mut target = testing::target();
+    target.region = Some("north".into());
+    target.config = config;
+    OpenStack::new(target).unwrap()
 }
 
 fn setup() -> (Script, OpenStack) {
@@ -104,7 +107,9 @@ fn calls_the_regions_public_endpoint_with_a_microversion() {
     assert_eq!(cloud.sent()[0].headers, [("OpenStack-API-Version".into(), "compute 2.61".into())]);
 
     for region in [Some("west".to_owned()), None] {
-        let error = OpenStack::new(Target { region, ..testing::target() }).err().unwrap();
+        let mut target = testing::target();
+        target.region = region;
+        let error = OpenStack::new(target).err().unwrap();
         assert_eq!(error.hint.unwrap(), "define the cloud with one of: north, south");
     }
 }
@@ -112,7 +117,8 @@ fn calls_the_regions_public_endpoint_with_a_microversion() {
 #[test]
 fn starts_the_smallest_usual_server_and_waits_for_it() {
     let (cloud, plugin) = setup();
-    let spec = Spec { zone: Some("az2".into()), ..testing::spec() };
+    let mut spec = testing::spec();
+    spec.zone = Some("az2".into());
     let memo = created(&cloud, &plugin, &spec);
     assert_eq!(
         last_json(&cloud)["server"],
@@ -134,8 +140,11 @@ fn chooses_flavors_by_constraints() {
     let flavors: Vec<flavors::Flavor> = coven_sdk::serde_json::from_value(flavors()).unwrap();
     let image = coven_sdk::serde_json::from_value(image()).unwrap();
     let choose = |cores, memory_mib, root_disk_mib, constraints: Attributes| {
-        let at_least = Hardware { arch: None, cores, memory_mib, root_disk_mib };
-        let spec = Spec { at_least, constraints, ..testing::spec() };
+        let mut spec = testing::spec();
+        spec.at_least.cores = cores;
+        spec.at_least.memory_mib = memory_mib;
+        spec.at_least.root_disk_mib = root_disk_mib;
+        spec.constraints = constraints;
         let chosen = flavors::choose(&flavors, &spec, &image);
         chosen.map(|(flavor, volume)| (flavor.id.as_str(), volume)).map_err(|error| error.message)
     };
@@ -305,7 +314,8 @@ fn stop_spares_what_is_kept_and_releases_addresses() {
 #[test]
 fn a_public_address_is_allocated_once() {
     let (cloud, plugin) = setup();
-    let spec = Spec { constraints: [("allocate-public-ip", "true")].into(), ..testing::spec() };
+    let mut spec = testing::spec();
+    spec.constraints.set("allocate-public-ip", "true");
     let memo = created(&cloud, &plugin, &spec);
     for held in [json!([]), json!([{"id": "f"}])] {
         expect_servers(&cloud, &[server("s1", KEY, "ACTIVE")]);
@@ -344,8 +354,7 @@ fn a_group_ends_with_exactly_its_rules_and_members() {
     cloud.expect("GET /v2.0/ports").json(200, ports);
     cloud.expect("DELETE /v2.0/security-groups/duplicate").text(204, "");
 
-    let sources = vec!["0.0.0.0/0".into(), "2001:db8::/32".into()];
-    let rule = Rule { protocol: "tcp".into(), from_port: 80, to_port: 80, sources };
+    let rule = Rule::new("tcp", 80..=80, &["0.0.0.0/0", "2001:db8::/32"]);
     let done = plugin.set_ingress("app-web", &["in".into(), "join".into()], &[rule]);
     assert_eq!(done, Ok(Progress::Done));
     assert_eq!(

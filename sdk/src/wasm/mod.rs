@@ -1,5 +1,5 @@
 //! Joins the SDK's plain types to the WIT contract. Only [`export!`](crate::export) uses it.
-#![allow(missing_docs)]
+#![allow(missing_docs, clippy::exhaustive_enums, clippy::exhaustive_structs)]
 
 mod convert;
 mod exports;

@@ -7,11 +7,15 @@ const SAME_PEM: &str = "-----BEGIN CERTIFICATE-----\nQUJDREVG\n-----END CERTIFIC
 const STORE: &str = "GET /1.0/certificates?recursion=1";
 
 fn with_token() -> Lxd {
-    Lxd::new(Target { auth_type: "trust-token".into(), ..target() }).unwrap()
+    let mut target = target();
+    target.auth_type = "trust-token".into();
+    Lxd::new(target).unwrap()
 }
 
 fn over_the_socket() -> Lxd {
-    Lxd::new(Target { endpoint: "http://localhost".into(), ..target() }).unwrap()
+    let mut target = target();
+    target.endpoint = "http://localhost".into();
+    Lxd::new(target).unwrap()
 }
 
 fn bridged_server(https_address: &str) -> Server {
@@ -86,7 +90,9 @@ fn a_loopback_address_is_refused_before_anything_is_trusted() {
 #[test]
 fn withdrawing_may_be_repeated_even_by_the_certificate_itself() {
     let cloud = Server::start();
-    let lxd = Lxd::new(Target { credential: [("client-cert", PEM)].into(), ..target() }).unwrap();
+    let mut own = target();
+    own.credential.set("client-cert", PEM);
+    let lxd = Lxd::new(own).unwrap();
     cloud.answer("GET /1.0", server("trusted", &[], ""));
     cloud.answer(STORE, json!([{"certificate": SAME_PEM, "fingerprint": "f"}]));
     cloud.answer("DELETE /1.0/certificates/f", json!({}));

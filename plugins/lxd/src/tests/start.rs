@@ -50,18 +50,15 @@ fn constraints_and_placement_shape_the_request() {
     let disk = json!({"type": "disk", "path": "/", "pool": "fast", "limits.read": "1MB"});
     cloud.answer("GET /1.0/profiles/default", json!({"devices": {"main": disk}}));
     cloud.operate(&format!("{CREATE}&target=@gpus"), 200, "");
-    let spec = Spec {
-        at_least: Hardware {
-            arch: Some(Arch::Arm64),
-            cores: Some(2),
-            memory_mib: Some(0),
-            root_disk_mib: Some(9000),
-        },
-        constraints: [("virt-type", "virtual-machine")].into(),
-        zone: Some("node1".into()),
-        placement: Some("@gpus".into()),
-        ..spec()
-    };
+    let mut spec = spec();
+    spec.at_least = Hardware::default()
+        .with_arch(Some(Arch::Arm64))
+        .with_cores(Some(2))
+        .with_memory_mib(Some(0))
+        .with_root_disk_mib(Some(9000));
+    spec.constraints.set("virt-type", "virtual-machine");
+    spec.zone = Some("node1".into());
+    spec.placement = Some("@gpus".into());
     lxd().start(&spec, &Memo::default()).unwrap();
 
     let sent = cloud.0.sent_json(2);
@@ -80,7 +77,8 @@ fn image_id_is_a_local_alias_or_fingerprint() {
         let cloud = Server::start();
         cloud.lacks_the_instance();
         cloud.operate(CREATE, 200, "");
-        let spec = Spec { constraints: [("image-id", id)].into(), ..spec() };
+        let mut spec = spec();
+        spec.constraints.set("image-id", id);
         lxd().start(&spec, &Memo::default()).unwrap();
         assert_eq!(cloud.0.sent_json(1)["source"], json!({"type": "image", field: id}));
     }
@@ -89,7 +87,8 @@ fn image_id_is_a_local_alias_or_fingerprint() {
 #[test]
 fn the_host_name_is_used_if_it_names_the_model() {
     let hostname = format!("coven-000002-7-{KEY}");
-    let spec = Spec { hostname: hostname.clone(), ..spec() };
+    let mut spec = spec();
+    spec.hostname = hostname.clone();
     assert_eq!(instance::name_for(&spec, &target().model_uuid), hostname);
 }
 
