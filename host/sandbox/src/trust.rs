@@ -4,7 +4,6 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr};
 
-pub use coven_model::manifest::{Permission, PermissionChange, Permissions};
 use coven_model::{Refusal, registry::Fingerprint, text};
 use ssh_key::{HashAlg, LineEnding, SshSig};
 
