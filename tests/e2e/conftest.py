@@ -2,10 +2,21 @@ import socket
 
 import pytest
 
+from harness import processes
 from harness.definitions import clouds, credentials
 from harness.users import Users
 from rigs.charmhub.store import Charmhub
 from rigs.maas.rig import MaasRig
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_child_is_left():
+    """Each `Client` checks for what its commands led to. This is for what tests start directly."""
+    yield
+    left = processes.children()
+    for process in left:
+        processes.kill(process.pid)
+    assert not left, "processes are left:\n" + "\n".join(map(str, left))
 
 
 @pytest.fixture

@@ -221,7 +221,8 @@ def test_locks_cancelling_and_a_crash(model, db):
 
     blocker, follower = grouped("a", "sleep 1000"), grouped("a", "true")
     assert ended(model, grouped("b", "true"))["status"] == "completed"
-    assert (status(model, blocker), status(model, follower)) == ("running", "pending")
+    eventually(lambda: status(model, blocker) == "running")
+    assert status(model, follower) == "pending"
     assert "timed out" in model.fails("wait", "--timeout", "0.2s").stderr
     model.run("cancel-task", blocker)
     model.wait()

@@ -7,9 +7,9 @@ import ssl
 import struct
 import subprocess
 from contextlib import closing
-from pathlib import Path
 
 from harness import PATIENCE, eventually
+from harness.certificates import self_signed
 
 
 class Machine:
@@ -19,11 +19,7 @@ class Machine:
         self.enrolment = json.loads((root / "var/lib/coven/enrolment.json").read_text())
         self.pem = directory / f"{new_key or self.enrolment['machine']}.pem"
         if new_key:
-            make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout -"
-            made = subprocess.run(
-                [*make.split(), "-subj", "/CN=a"], check=True, capture_output=True
-            )
-            self.pem.write_bytes(made.stdout)
+            self.pem.write_text("".join(self_signed()))
         else:
             identity = json.loads((root / "var/lib/coven/identity.json").read_text())["data"]
             self.pem.write_text(identity["certificate"] + identity["key"])
@@ -105,12 +101,7 @@ def test_an_agents_key_is_good_only_for_its_own_machine(model, charm, tmp_path):
 
 def test_a_join_token_is_for_one_key_and_one_attempt(coven, tmp_path):
     # With no curl, a machine cannot fetch its agent, and leaves its token to the test.
-    tools = tmp_path / "bin"
-    tools.mkdir()
-    for tool in Path("/usr/bin").iterdir():
-        if tool.name != "curl":
-            (tools / tool.name).symlink_to(tool)
-    coven.env["PATH"] = str(tools)
+    coven.hide_program("curl")
     model = coven.bootstrap().add_model()
     model.run("add-machine", "-n", 2)
 

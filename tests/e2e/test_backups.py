@@ -135,6 +135,7 @@ def test_a_restored_copy_leaves_the_original_and_its_cloud_alone(coven, controll
     model = controller.add_model()
     model.run("add-machine")
     model.wait()
+    model.listed()
     with Terminal(coven, "create-backup", "--filename", "b") as terminal:
         terminal.answer("Passphrase", "correct horse", hidden=True)
         terminal.answer("Again", "correct horse", hidden=True)
@@ -164,7 +165,7 @@ def test_a_restored_copy_leaves_the_original_and_its_cloud_alone(coven, controll
 
 def with_room_for(size, coven, *arguments):
     """Runs a command that must fail, as if the disk were full for any larger file."""
-    line = ["prlimit", f"--fsize={size}", BIN / "coven", *arguments]
+    line = ["sh", "-c", f'ulimit -f {size // 512} && exec "$0" "$@"', BIN / "coven", *arguments]
     ran = subprocess.run(line, env=coven.env, cwd=coven.home, capture_output=True, text=True)
     assert ran.returncode == 1 and "File too large" in ran.stderr, ran
     return ran.stderr
@@ -176,16 +177,19 @@ def test_full_disks_and_damage_are_explained_and_destroy_nothing(
     model = controller.add_model()
     model.run("add-machine")
     model.wait()
+    # From here on, the controller writes only when a command has it do so.
+    model.listed()
     assert "cannot write b" in with_room_for(
         1 << 20, coven, "create-backup", "--filename=b", *secret
     )
     assert list(coven.home.iterdir()) == []
 
     # A controller that cannot write refuses changes, and can still be backed up.
-    unlimited = resource.prlimit(controller.pid, resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+    usual = resource.prlimit(controller.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(controller.pid, resource.RLIMIT_FSIZE, (0, usual[1]))
     assert "File too large" in model.fails("model-config", "agent-timeout=2h").stderr
     coven.run("create-backup", "--filename", "b", *secret)
-    resource.prlimit(controller.pid, resource.RLIMIT_FSIZE, unlimited)
+    resource.prlimit(controller.pid, resource.RLIMIT_FSIZE, usual)
     model.run("model-config", "agent-timeout=3h")
     assert "exists already" in coven.fails("create-backup", "--filename", "b", *secret).stderr
 

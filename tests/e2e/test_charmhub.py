@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from harness import PATIENCE, REPOSITORY, eventually
+from harness.certificates import self_signed
 from rigs.charmhub.store import Charmhub
 from rigs.rig import Reply
 from rigs.web import Listener, converse, json_reply
@@ -183,17 +184,15 @@ def test_the_store_is_browsed_with_no_controller(coven, charmhub, charm, snapsho
 
 
 def test_a_sites_authority_and_proxy_are_used(model, charm, tmp_path):
-    certificate, key = tmp_path / "site.crt", tmp_path / "site.key"
-    request = "openssl req -x509 -newkey ed25519 -nodes -subj /CN=site"
-    names = ("-addext", "subjectAltName=IP:127.0.0.1")
-    subprocess.run([*request.split(), *names, "-keyout", key, "-out", certificate], check=True)
+    certificate, key = self_signed()
+    (pem := tmp_path / "site.pem").write_text(certificate + key)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    tls.load_cert_chain(pem)
     with contextlib.closing(Charmhub(tls=tls)) as store:
         publish(store, charm("db"), NOBLE)
         model.run("model-config", f"charmhub-url={store.url}")
         assert "ca-certificates" in model.fails("deploy", "db").stderr
-        model.run("model-config", f"ca-certificates={certificate.read_text()}")
+        model.run("model-config", f"ca-certificates={certificate}")
         model.run("deploy", "db", "-n", 0)
 
     hosts = []

@@ -46,7 +46,7 @@ def test_growing_and_shrinking_a_model(model, web, db, snapshot):
     status = model.wait()
     assert set(status["applications"]["web"]["units"]) == {"web/0", "web/1"}
     assert status["applications"]["web"]["exposed"]
-    assert "mem=1024M" in status["machines"]["0"]["hardware"]
+    assert "mem=1024M" in model.listed()["machines"]["0"]["hardware"]
 
     results += [
         model.run("resolved", "--all"),

@@ -81,7 +81,8 @@ def test_a_cloud_goes_from_the_client_to_a_controller_with_its_credential(maas, 
     assert 'from controller "dev"' in removed and "from this client" in removed
 
 
-def test_a_known_cloud_is_listed_and_needs_only_a_credential(controller, coven):
+def test_a_known_cloud_is_listed_and_needs_only_a_credential(shared_controller):
+    coven = shared_controller.client
     assert coven.json("clouds", "--all")["aws"]["defined"] == 'by a plugin of controller "dev"'
     assert "coven add-credential aws" in coven.fails("add-model", "far", "aws").stderr
     assert "was bootstrapped" in coven.fails("remove-cloud", "dev").stderr

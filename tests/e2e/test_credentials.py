@@ -23,7 +23,7 @@ def stored(coven, *flags):
 def with_instance(controller):
     model = controller.add_model("prod", "lab", "--config", "cloud-poll-interval=500ms")
     model.run("add-machine")
-    eventually(lambda: model.status()["machines"]["0"]["machine-status"]["current"] == "running")
+    model.listed()
     return model
 
 

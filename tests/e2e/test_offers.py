@@ -142,7 +142,7 @@ def test_two_clouds_exchange_data_and_a_secret(coven, controller, charm, snapsho
 
     data.destroy()
     says(front, "web/0", "alone")
-    assert problems(front) == ["offer-gone"]
+    eventually(lambda: problems(front) == ["offer-gone"])
     front.run("remove-saas", "store")
     assert "application-endpoints" not in front.wait()
 

@@ -71,12 +71,9 @@ def test_a_probe_that_gets_no_instance_cannot_tell(controller, coven):
 def test_an_interrupted_probe_is_removed_at_once(controller, coven, closed_port):
     coven.run("advertise", closed_port)
     with coven.start("check-cloud", "dev", "--probe", "--config", "agent-timeout=1h") as process:
-        try:
-            eventually(lambda: instances(controller))
-            process.send_signal(signal.SIGINT)
-            assert "interrupted" in process.communicate(timeout=PATIENCE)[1]
-        finally:
-            process.kill()
+        eventually(lambda: instances(controller))
+        process.send_signal(signal.SIGINT)
+        assert "interrupted" in process.communicate(timeout=PATIENCE)[1]
     eventually(lambda: not models(coven))
     assert instances(controller) == []
 

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -18,23 +17,13 @@ BRISK = "cloud-poll-interval=0.2s"
 ZONES = {r"zone-[abc]": "[ZONE]"}
 
 
-def listed(model):
-    """Waits until the cloud has listed every machine, which an agent may beat it to."""
-
-    def running():
-        machines = model.status()["machines"].values()
-        return all(machine["machine-status"]["current"] == "running" for machine in machines)
-
-    eventually(running)
-
-
 @pytest.fixture
 def deployed(model, charm):
     """One active unit. The model turns impatient only then, so that a slow start is no problem."""
     model.run("model-config", BRISK, "leadership-lease=1h")
     model.run("deploy", charm())
     model.wait()
-    listed(model)
+    model.listed()
     model.run("model-config", "agent-timeout=1s")
     return model
 
@@ -123,7 +112,7 @@ def test_a_failed_hook(model, charm, snapshot, tmp_path):
     model.run("model-config", "automatically-retry-hooks=false")
     model.run("deploy", charm(hooks={"install": install}), "-n", 2)
     failed = {"hook-failed": ["app/0", "app/1"]}
-    listed(model)
+    model.listed()
     eventually(lambda: problems(model) == failed)
     eventually(lambda: model.run("status").stdout.count(" idle ") == 2)
     text = diagnosis(model, failed)
@@ -140,7 +129,7 @@ def test_a_very_long_hook(model, charm, snapshot, tmp_path):
     start = f"status-set maintenance 'copying data'; until [ -e {done} ]; do sleep 0.1; done"
     model.run("deploy", charm(hooks={"start": start}))
     eventually(lambda: model.unit("app/0")["workload-status"]["message"] == "copying data")
-    listed(model)
+    model.listed()
     model.run("model-config", "hook-timeout=1s")
     text = diagnosis(model, {"hook-slow": ["app/0"]})
     snapshot(text, model.fails("wait", "--timeout", "0").stderr, masks=MASKS | ZONES)
@@ -154,13 +143,8 @@ def impatient_machine(controller):
     return model
 
 
-def test_an_image_without_curl(coven, snapshot, tmp_path):
-    tools = tmp_path / "bin"
-    tools.mkdir()
-    for tool in Path("/usr/bin").iterdir():
-        if tool.name != "curl":
-            (tools / tool.name).symlink_to(tool)
-    coven.env["PATH"] = str(tools)
+def test_an_image_without_curl(coven, snapshot):
+    tools = coven.hide_program("curl")
     model = impatient_machine(coven.bootstrap())
     snapshot(diagnosis(model, {"agent-not-fetched": ["0"]}), masks=MASKS | ZONES)
     (tools / "curl").symlink_to(shutil.which("curl"))

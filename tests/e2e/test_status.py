@@ -9,8 +9,11 @@ import jubilant
 import pytest
 import yaml
 
-from harness import BIN, Charm, eventually
+from harness import BIN, Charm
 from harness.problems import MASKS
+
+# One worker deploys the `site`, and not each of them.
+pytestmark = pytest.mark.xdist_group("status")
 
 TIMELESS = {
     r"\d\d \w{3} \d{4}": "[DATE]",
@@ -42,7 +45,7 @@ def site(shared_controller, tmp_path_factory):
     model.run("deploy", web, "--to", 0)
     model.run("integrate", "db", "web")
     model.wait()
-    eventually(lambda: model.run("machines").stdout.count("running") == 2)
+    model.listed()
     yield model
     shared_controller.models.append(model)
     model.destroy("--force")
@@ -156,14 +159,11 @@ def test_wait_rides_out_a_restart_of_the_controller(controller, charm, tmp_path)
     # A request that the kill cuts off is tried again for this long before `wait` hears of it.
     patience = {"COVEN_TIMEOUT": "30s"}
     with controller.client.start("wait", "-m", model.full_name, env=patience) as wait:
-        try:
-            assert wait.stderr.readline().startswith("Waiting for ")
-            controller.kill()
-            assert "Waiting for the controller\n" in iter(wait.stderr.readline, "")
-            controller.start()
-            done.touch()
-            assert wait.stderr.read().endswith("has settled.\n")
-            assert wait.wait() == 0
-        finally:
-            wait.kill()
+        assert wait.stderr.readline().startswith("Waiting for ")
+        controller.kill()
+        assert "Waiting for the controller\n" in iter(wait.stderr.readline, "")
+        controller.start()
+        done.touch()
+        assert wait.stderr.read().endswith("has settled.\n")
+        assert wait.wait() == 0
     assert model.unit("app/0")["workload-status"]["current"] == "active"

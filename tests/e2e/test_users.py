@@ -105,9 +105,10 @@ def test_passwords_are_unseen_outlast_a_restart_and_cannot_be_guessed_at(coven, 
     coven.run("login", stdin="open sesame")
 
     bob.run("logout")
-    known, unknown = (
+    # Bob goes last, since his wait must not run out before his own password is tried.
+    unknown, known = (
         [bob.fails("login", "-u", name, stdin="a guess").stderr.splitlines()[0] for _ in range(6)]
-        for name in ("bob", "ghost")
+        for name in ("ghost", "bob")
     )
     assert known == unknown
     assert known[0] == known[4] == "ERROR the user name or the password is wrong"
@@ -145,12 +146,9 @@ def test_revoking_ends_what_is_open(coven, controller, users):
     coven.run("grant", "bob", "write", "shop")
     model.run("add-machine")
     with bob.start("debug-log", "-m", "admin/shop", "--tail", "--replay") as tail:
-        try:
-            assert tail.stdout.readline()
-            coven.run("disable-user", "bob")
-            assert tail.wait(PATIENCE) == 1
-        finally:
-            tail.kill()
+        assert tail.stdout.readline()
+        coven.run("disable-user", "bob")
+        assert tail.wait(PATIENCE) == 1
         assert 'user "bob" is disabled' in tail.stderr.read()
 
 

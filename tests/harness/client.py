@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -48,6 +49,15 @@ class Result:
         return f"$ {self.command}\n{self.stdout}{stderr}{status}"
 
 
+class Running(subprocess.Popen[str]):
+    """Its `with` block kills it on a failure, since it may be waiting for the test to go on."""
+
+    def __exit__(self, failure: type[BaseException] | None, *details: Any) -> None:
+        if failure:
+            self.kill()
+        super().__exit__(failure, *details)
+
+
 class Client:
     """Use it in a `with` block, or call `close`."""
 
@@ -78,7 +88,7 @@ class Client:
     def start(self, *arguments: Argument, **options: Unpack[Options]) -> subprocess.Popen[str]:
         """Starts a command, with a pipe for each of its streams."""
         env = {**self.env, **options.get("env", {})}
-        return subprocess.Popen(
+        return Running(
             [BIN / "coven", *map(text, arguments)],
             env={name: value for name, value in env.items() if value is not None},
             cwd=options.get("cwd", self.home),
@@ -131,6 +141,16 @@ class Client:
         controller = Controller(self, name)
         self.controllers.append(controller)
         return controller
+
+    def hide_program(self, name: str) -> Path:
+        """Takes one program off the PATH, and gives the directory that is then all of it."""
+        (tools := self.root / "path").mkdir()
+        for directory in self.env["PATH"].split(os.pathsep):
+            with suppress(OSError):
+                for found in set(os.listdir(directory)) - {name, *os.listdir(tools)}:
+                    (tools / found).symlink_to(Path(directory, found).absolute())
+        self.env["PATH"] = str(tools)
+        return tools
 
     def processes(self) -> list[processes.Process]:
         """Every process that this user's commands led to, machines included."""

@@ -58,6 +58,21 @@ class Model:
         self.run("wait", "--timeout", f"{PATIENCE:.0f}s")
         return self.status()
 
+    def listed(self) -> Any:
+        """Waits until the cloud lists every machine as running, and gives the status.
+
+        A model may settle before that, and status then lacks what only the cloud knows.
+        """
+        __tracebackhide__ = True
+
+        def running() -> Any:
+            status = self.status()
+            for machine in status["machines"].values():
+                assert machine["machine-status"]["current"] == "running", machine
+            return status
+
+        return eventually(running, "the cloud to list every machine")
+
     def log(self) -> str:
         return self.run("debug-log", "--limit", 0).stdout
 

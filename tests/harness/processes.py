@@ -26,12 +26,26 @@ def under(directory: Path) -> list[Process]:
     for name in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             variables = Path("/proc", name, "environ").read_bytes().split(b"\0")
-            words = Path("/proc", name, "cmdline").read_bytes().rstrip(b"\0").split(b"\0")
+            words = command_line(int(name))
             # sshd writes its title over its environment, but names its config file there.
-            is_sshd = words[0].startswith(b"sshd: ") and os.fsencode(f" {directory}/") in words[0]
+            is_sshd = words[0].startswith("sshd: ") and f" {directory}/" in words[0]
             if is_sshd or any((variable + b"/").startswith(marks) for variable in variables):
-                found.append(Process(int(name), tuple(map(os.fsdecode, words))))
+                found.append(Process(int(name), words))
     return found
+
+
+def children() -> list[Process]:
+    """The live processes that this one started."""
+    found = []
+    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+        if parent(pid) == os.getpid() and is_alive(pid):
+            with suppress(OSError):
+                found.append(Process(pid, command_line(pid)))
+    return found
+
+
+def command_line(pid: int) -> tuple[str, ...]:
+    return tuple(os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).rstrip("\0").split("\0"))
 
 
 def states(pid: int) -> set[str]:
