@@ -6,6 +6,7 @@ import pytest
 
 from clouds.cloud import Cloud
 from clouds.marks import EVERY_CLOUD
+from clouds.nat import Site
 from harness import Client
 from harness.plugin import FAILED
 from rigs.ec2.rig import Ec2Rig
@@ -68,6 +69,13 @@ def attach(request, rigs, coven, tmp_path):
 def cloud(rig, attach, controller):
     """The rig, as a cloud of the test's own controller."""
     return attach(rig, controller)
+
+
+@pytest.fixture
+def site(tmp_path):
+    """A controller that NAT hides from the machines of a MAAS."""
+    with ExitStack() as stack:
+        yield Site(stack, tmp_path)
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from typing import Any
 from clouds import sshd
 from clouds.cloud import Cloud, CloudModel
 from clouds.netns import ClientIn, Lab, Lan, Namespace
-from harness import eventually
+from harness import PATIENCE, eventually
 from rigs.maas.rig import MaasRig
 
 NODES = "198.51.100.0/25"
@@ -21,6 +21,7 @@ class Site:
     """Every packet from the controller leaves by `uplink`, and none can be sent to it unasked."""
 
     def __init__(self, stack: ExitStack, scratch: Path) -> None:
+        sshd.prepare()
         self.lab = stack.enter_context(Lab())
         self.router, self.home = self.lab.namespace(), self.lab.namespace()
         self.router.forward_packets()
@@ -83,6 +84,15 @@ class Site:
         model = CloudModel(self.cloud, eventually(find, f"a model named {prefix}..."))
         self.cloud.models.append(model)
         return model
+
+    def add_relay(self) -> tuple[CloudModel, str]:
+        """Adds one on a machine of the cloud. Gives its model, and what the command said."""
+        cloud = self.cloud.name
+        with self.coven.start("add-relay", cloud, "--config", "cloud-poll-interval=1s") as adding:
+            own = self.adopt(f"relay-{cloud}")
+            _, said = adding.communicate(timeout=PATIENCE * 1.5)
+        assert adding.returncode == 0, said
+        return own, said
 
     def _with_network_and_sshd(self, method: str, path: str, body: Any = None) -> Any:
         """Does for each new machine what the cloud's network and cloud-init's SSH module would."""

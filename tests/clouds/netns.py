@@ -84,10 +84,6 @@ class Namespace:
     def new_name(self, prefix: str) -> str:
         return f"{prefix}{next(self._numbers)}"
 
-    def add_address(self, address: str) -> None:
-        """Gives it an address that is on none of its networks."""
-        self.ip(f"address add {address} dev lo")
-
     def forward_packets(self) -> None:
         with self.entered():
             Path("/proc/sys/net/ipv4/ip_forward").write_text("1")

@@ -35,6 +35,14 @@ END
 """
 
 
+def prepare() -> None:
+    """Skips the test if there is no sshd. For root, makes the directory that it insists on."""
+    if not SSHD.exists():
+        pytest.skip("needs OpenSSH's server")
+    if os.geteuid() == 0:
+        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
+
+
 def new_key(path: Path) -> str:
     """Makes a private key, and gives its public half."""
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", path], check=True)
@@ -76,10 +84,7 @@ class Host:
         netns: str | None = None,
     ) -> None:
         """`host_key` is its private and its public half."""
-        if not SSHD.exists():
-            pytest.skip("needs OpenSSH's server")
-        if os.geteuid() == 0:
-            Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
+        prepare()
         if not host_key:
             with tempfile.TemporaryDirectory() as scratch:
                 public = new_key(Path(scratch, "key"))

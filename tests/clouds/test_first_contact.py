@@ -9,7 +9,7 @@ import pytest
 from clouds.cloud import Cloud
 from clouds.marks import on
 from clouds.netns import ClientIn, Lab, Lan
-from harness import PATIENCE, eventually
+from harness import PATIENCE
 from harness.plugin import FAILED
 from harness.problems import MASKS, diagnosis, until_clear
 from rigs.hop import Hop
@@ -88,12 +88,7 @@ def masks(rig):
 
 def until_up(model, *machines):
     model.run("wait", "--timeout", f"{PATIENCE:.0f}s", *machines)
-    eventually(
-        lambda: all(
-            machine["machine-status"]["current"] == "running"
-            for machine in model.status()["machines"].values()
-        )
-    )
+    model.listed()
 
 
 def test_two_of_four_nodes_cannot_reach_the_controller(rig, site, coven, charm, snapshot):

@@ -1,13 +1,8 @@
 """Moving a model between controllers: on each cloud, with containers, and behind a relay."""
 
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import closing
 
-import pytest
-
-from clouds import sshd
 from clouds.lxd_host import LxdHost
-from clouds.nat import Site
 from harness import Model
 
 
@@ -48,22 +43,9 @@ def test_containers_move_with_their_host(coven, controller, tmp_path):
         assert host.containers() == []
 
 
-@pytest.fixture
-def site(tmp_path):
-    if not sshd.SSHD.exists():
-        pytest.skip("needs OpenSSH's server")
-    with ExitStack() as stack:
-        site = Site(stack, tmp_path)
-        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
-        yield site
-
-
 def test_a_relay_moves_and_serves_both_controllers(site, charm):
     coven, cloud = site.coven, site.cloud
-    with coven.start("add-relay", cloud.name, "--config", "cloud-poll-interval=1s") as adding:
-        own = site.adopt(f"relay-{cloud.name}")
-        said = adding.communicate()[1]
-    assert adding.returncode == 0, said
+    own, _ = site.add_relay()
     app = charm(
         options={"title": {"type": "string", "default": "none"}},
         hooks={"start | config-changed": 'status-set active "$(config-get title)"'},

@@ -5,13 +5,12 @@ import os
 import socket
 import ssl
 import zipfile
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from clouds import sshd
-from clouds.nat import NODES, Site
+from clouds.nat import NODES
 from harness import PATIENCE, eventually, processes
 from harness.problems import problems, until_clear
 
@@ -24,23 +23,8 @@ TITLED = {
 }
 
 
-@pytest.fixture
-def site(tmp_path):
-    if not sshd.SSHD.exists():
-        pytest.skip("needs OpenSSH's server")
-    with ExitStack() as stack:
-        site = Site(stack, tmp_path)
-        Path("/run/sshd").mkdir(mode=0o755, exist_ok=True)
-        yield site
-
-
 def on_host(site, *flags):
     return ("add-relay", site.cloud.name, "--to", f"ssh:{HOST}", "--private-key", site.key, *flags)
-
-
-def finished(process):
-    stdout, stderr = process.communicate(timeout=PATIENCE * 1.5)
-    return process.returncode, stdout, stderr
 
 
 def relays_on(root):
@@ -61,8 +45,8 @@ def test_a_relay_gets_through_nat_and_follows_the_controller(site, charm):
     coven, cloud = site.coven, site.cloud
     with coven.start("check-cloud", cloud.name, "--probe", "--config", "agent-timeout=1s") as check:
         probe = site.adopt("probe-")
-        status, verdict, _ = finished(check)
-    assert status == 1
+        verdict, _ = check.communicate(timeout=PATIENCE * 1.5)
+    assert check.returncode == 1
     assert "unreachable: the instance cannot reach the controller" in verdict
     assert "10.0.8.5:17070" in verdict and "no route" in verdict and "coven add-relay" in verdict
     probe.ended()
@@ -81,10 +65,7 @@ def test_a_relay_gets_through_nat_and_follows_the_controller(site, charm):
         eventually((machine.root / "etc/ssh/sshd.pid").exists)
     rescued = model.status()["machines"]["1"]["instance-id"]
 
-    with coven.start("add-relay", cloud.name, "--config", "cloud-poll-interval=1s") as adding:
-        own = site.adopt(f"relay-{cloud.name}")
-        status, _, said = finished(adding)
-    assert status == 0, said
+    own, said = site.add_relay()
     assert f'Told machine 1 of model "{model.name}" of the relay' in said
     assert f"`coven retry-provisioning -m {model.name} 0`" in said
     eventually(lambda: problems(model) == {"no-route": ["0"]})

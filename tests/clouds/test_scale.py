@@ -47,12 +47,7 @@ def test_a_hundred_machines_start_in_parallel_and_cost_one_listing_a_poll(cloud)
     gauge = Gauge(rig)
     proxy.inject(lambda request: True, gauge, times=None)
     model.run("add-machine", "-n", 100)
-
-    def all_running():
-        machines = model.status()["machines"].values()
-        return all(machine["machine-status"]["current"] == "running" for machine in machines)
-
-    eventually(all_running)
+    model.listed()
     assert gauge.filled.is_set()
     assert gauge.most == PARALLEL_CALLS
     assert len(model.instances()) == sum(map(rig.is_create, proxy.requests)) == 100
