@@ -15,7 +15,7 @@ pub async fn run(live: Arc<LiveModel>) {
             (state.borrow_and_update().clone(), observed.borrow_and_update().clone());
         let due = leadership::plan(&model, &seen, Timestamp::now());
         drop((model, seen));
-        let next_round = pace::next_round(began, 1);
+        let next_round = pace::next_round(began);
         if !due.winners.is_empty() && live.state.record(hold(&live)).await.is_err() {
             continue;
         }

@@ -97,7 +97,7 @@ async fn provision(controller: Arc<Controller>, live: Arc<LiveModel>, host: Opti
         }
         let seen = observed.borrow_and_update().clone();
         let wake_at = provisioner.act(&model, &seen).await;
-        let next_round = pace::next_round(began, host.map_or(1, |_| model.hosts.len()));
+        let next_round = pace::next_round(began);
         drop((model, seen));
         tokio::select! {
             (job, outcome) = provisioner.schedule.next_ended() => provisioner.ended(job, outcome),
