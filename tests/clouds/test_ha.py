@@ -86,7 +86,7 @@ def test_a_live_controller_becomes_three_nodes_and_outlives_its_first(
         for model in controller.models:
             path = f"/v1/models/{model.uuid}/status"
             assert cluster.api(number).request("POST", path, {})[1]["model"]["name"] == model.name
-    forged = json.dumps({"token": "guess", "key": None, "from": None, "cut_off": False})
+    forged = json.dumps({"token": "guess", "key": None, "from": None, "cut-off": False})
     for path in ("/v1/show-peer-outlines", f"/v1/models/{third.uuid}/status"):
         assert cluster.api(1, "guess").request("POST", path, {}, coven_referral=forged)[0] == 401
 

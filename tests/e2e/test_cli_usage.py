@@ -78,9 +78,10 @@ def test_a_link_named_juju_behaves_the_same(coven, arguments):
     )
 
 
-def test_a_closed_pipe_is_no_error_and_a_full_disk_is(coven):
+@pytest.mark.parametrize("arguments", [["version"], ["help"], ["completion", "zsh"]])
+def test_a_closed_pipe_is_no_error_and_a_full_disk_is(coven, arguments):
     def version_into(stdout):
-        command = [BIN / "coven", "version"]
+        command = [BIN / "coven", *arguments]
         return subprocess.run(command, env=coven.env, stdout=stdout, stderr=subprocess.PIPE)
 
     reader, writer = os.pipe()
@@ -95,9 +96,10 @@ def test_a_closed_pipe_is_no_error_and_a_full_disk_is(coven):
 def test_output_can_go_to_a_file(coven):
     assert coven.run("controllers", "--format", "json", "-o", "out.json").stdout == ""
     assert json.loads((coven.home / "out.json").read_text()) == {"controllers": {}}
+    assert (coven.home / "out.json").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False)])
+@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"NO_COLOR": "1", "CLICOLOR_FORCE": "1"}, False)])
 def test_a_terminal_gets_colour_unless_told_not_to(coven, variables, coloured):
     screen, terminal = os.openpty()
     env = {**coven.env, "TERM": "xterm", **variables}
@@ -122,3 +124,24 @@ def test_a_client_file_that_cannot_be_read_is_left_alone(coven, content, complai
     assert coven.files() == [file]
     assert file.read_text() == content
     file.unlink()
+
+
+def test_help_lists_the_commands_by_subject(coven):
+    overview = coven.run("help").stdout
+    assert overview == coven.run().stdout == coven.run("--help").stdout
+    assert re.search(r"^Models:\n  add-model +Add", overview, re.M)
+    assert "write-reference" not in overview
+    assert "--constraints" in coven.run("help", "deploy").stdout
+
+
+def test_bash_completes_commands_and_flags(coven):
+    def complete(*words):
+        script = coven.run("completion", "bash").stdout
+        script += 'COMP_WORDS=(coven "$@") COMP_CWORD=$#; _coven coven "${@: -1}" "${@: -2:1}"\n'
+        shell = ["bash", "-s", "--", *words]
+        done = subprocess.run(shell, input=script + 'echo "${COMPREPLY[@]}"', capture_output=True, text=True)
+        return done.stdout.split()
+
+    assert complete("depl") == ["deploy"]
+    assert complete("deploy", "--constr") == ["--constraints"]
+    assert complete("write-") == []

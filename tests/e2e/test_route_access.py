@@ -4,6 +4,7 @@ import json
 import re
 
 from harness import REPOSITORY, eventually
+from harness.agent import Machine
 from harness.api import Api
 
 SUPERUSER = {"superuser"}
@@ -37,7 +38,7 @@ ROWS = [
     ("GET /healthz", ANYONE),
     ("GET /readyz", ANYONE),
     ("GET /metrics", LOGIN),
-    ("GET routes", SUPERUSER),
+    ("GET openapi.json", LOGIN),
     ("GET agent/connect", AGENTS),
     ("GET boot/agent/{arch}", AGENTS),
     ("GET blobs/{digest}", AGENT),
@@ -204,14 +205,8 @@ def route(row):
 
 
 def agent(model, number, tmp_path):
-    files = model.root(number) / "var/lib/coven"
-    identity = json.loads((files / "identity.json").read_text())["data"]
-    pem = tmp_path / f"{number}.pem"
-    pem.write_text(identity["certificate"] + identity["key"])
-    bearer = "{model}.{machine}.{token}".format(
-        **json.loads((files / "enrolment.json").read_text())
-    )
-    return Api(model.controller, bearer, pem)
+    machine = Machine(model.root(number), tmp_path)
+    return Api(model.controller, machine.bearer.removeprefix("Bearer "), machine.pem)
 
 
 def test_every_route_lets_in_only_whom_it_should(coven, controller, users, charm, tmp_path):
@@ -251,8 +246,8 @@ def test_every_route_lets_in_only_whom_it_should(coven, controller, users, charm
     }
     assert set(callers) == ANYONE
 
-    _, listed = callers["superuser"].request("GET", "/v1/routes")
-    served = {(each["method"], each["path"]) for each in listed}
+    paths = callers["superuser"].request("GET", "/v1/openapi.json")[1]["paths"]
+    served = {(method.upper(), path) for path, methods in paths.items() for method in methods}
     assert served == {route(row[0]) for row in ROWS}, "each route needs a row, and each row a route"
 
     shown = f"/v1/models/{model.uuid}/show-application"

@@ -13,6 +13,7 @@ pub mod pki;
 pub mod relay;
 
 use coven_model::{Digest, ModelUuid};
+use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use coven_model::{address::DEFAULT_PORT, boot::SERVER_NAME};
@@ -32,8 +33,8 @@ pub const PING_PATH: &str = "/v1/ping";
 /// In each successful answer of a cluster: the addresses of all its nodes, between commas.
 pub const NODES_HEADER: &str = "coven-nodes";
 
-/// Lists every route with the access that it needs, to a superuser's `GET`.
-pub const ROUTES_PATH: &str = "/v1/routes";
+/// Gives the API's OpenAPI document, to any user's `GET`.
+pub const OPENAPI_PATH: &str = "/v1/openapi.json";
 
 /// By convention, the first word of a call's name says whether it changes anything.
 pub fn only_reads(name: &str) -> bool {
@@ -46,9 +47,9 @@ pub fn blob_path(digest: &Digest) -> String {
 }
 
 /// A request to the controller as a whole: JSON, posted to its path.
-pub trait Call: Serialize + DeserializeOwned + Send + 'static {
+pub trait Call: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &'static str;
-    type Reply: Serialize + DeserializeOwned + Send + 'static;
+    type Reply: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 
     fn path() -> String {
         format!("/v1/{}", Self::NAME)
@@ -56,9 +57,9 @@ pub trait Call: Serialize + DeserializeOwned + Send + 'static {
 }
 
 /// A request about one model: JSON, posted to its path.
-pub trait ModelCall: Serialize + DeserializeOwned + Send + 'static {
+pub trait ModelCall: Serialize + DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &'static str;
-    type Reply: Serialize + DeserializeOwned + Send + 'static;
+    type Reply: Serialize + DeserializeOwned + JsonSchema + Send + 'static;
 
     fn path(model: ModelUuid) -> String {
         format!("/v1/models/{model}/{}", Self::NAME)

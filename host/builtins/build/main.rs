@@ -77,7 +77,8 @@ fn plugin_names(root: &Path) -> Result<Vec<String>> {
 
 fn compile(root: &Path, target_dir: &Path, names: &[String]) -> Result<()> {
     let rustc = toolchain::find_rustc().with_context(|| {
-        format!("no Rust compiler here can build for {TARGET}: run scripts/wasm-rustc to get one")
+        let script = root.join("scripts/wasm-rustc");
+        format!("coven needs Rust's {TARGET}: run `rustup target add {TARGET}`, or {script:?}")
     })?;
     let mut cargo = toolchain::cargo_build(&rustc, root, target_dir);
     cargo.args(["--quiet", "--locked", "--profile", "plugin"]);

@@ -6,12 +6,14 @@ mod nodes;
 mod server;
 
 use std::{
+    convert::Infallible,
     fs::{self, DirBuilder, File, OpenOptions},
     io::{ErrorKind, Write},
     net::{IpAddr, Ipv4Addr, Ipv6Addr},
     os::unix::{
         fs::{DirBuilderExt, OpenOptionsExt},
         net::UnixStream,
+        process::CommandExt,
     },
     path::PathBuf,
     time::{Duration, Instant},
@@ -198,10 +200,41 @@ impl Here {
 
     /// Starts whatever is not running, and says whether that included the controller.
     pub async fn start(&self, controller: &Controller) -> Result<bool> {
+        self.start_dev_clouds().await?;
+        Ok(self.start_process(controller).await? | self.start_nodes(controller).await?)
+    }
+
+    /// Like [`Self::start`], but this process is replaced by the controller.
+    pub async fn become_controller(&self, controller: &Controller) -> Result<Infallible> {
+        if let Some(pid) = self.pid() {
+            let name = &controller.name;
+            let message = format!("controller \"{name}\" is running already, as process {pid}");
+            let hint = format!("stop it with `coven stop-controller {name}`");
+            return Err(Refusal::conflict(message).hint(hint).into());
+        }
+        if !self.has_state() || coven_controller::is_retired(&self.state()) {
+            return Err(Refusal::conflict("the controller's first node is not on this computer")
+                .hint("start its other nodes without --foreground")
+                .into());
+        }
+        self.start_dev_clouds().await?;
+        self.start_nodes(controller).await?;
+        let failure = match server::command("serve", &self.state()) {
+            Ok(mut serve) => serve.exec(),
+            Err(error) => error,
+        };
+        Err(cannot("start", "the controller")(failure).into())
+    }
+
+    async fn start_dev_clouds(&self) -> Result {
         for home in self.lenders().iter().chain([self]).filter(|it| it.dev_cloud().exists()) {
             home.start_dev_cloud().await?;
         }
-        let mut started = self.start_process(controller).await?;
+        Ok(())
+    }
+
+    async fn start_nodes(&self, controller: &Controller) -> Result<bool> {
+        let mut started = false;
         for node in self.nodes() {
             started |= node.start_process(controller).await?;
         }

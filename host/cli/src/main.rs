@@ -21,6 +21,7 @@ mod moved;
 mod not_yet;
 mod offers;
 mod plugin_file;
+mod reference;
 mod relay;
 mod resources;
 mod session;

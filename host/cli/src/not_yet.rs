@@ -6,7 +6,7 @@ use clap::{
 };
 use coven_model::{Refusal, RefusalKind};
 
-use crate::error::Error;
+use crate::{error::Error, reference::overview, ui};
 
 const SEE_HELP: &str = "`coven help` lists the commands";
 
@@ -118,6 +118,11 @@ pub fn explain(error: clap::Error) -> Error {
     };
     let command = typed_command();
     match error.kind() {
+        ErrorKind::DisplayHelp | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand
+            if typed_words().all(|word| word == "help") =>
+        {
+            return ui::print_raw(&overview()).err().unwrap_or(Error::Exit(0));
+        }
         ErrorKind::DisplayHelp
         | ErrorKind::DisplayVersion
         | ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
@@ -166,11 +171,15 @@ fn unknown_command(name: &str) -> Error {
     Error::Usage(refusal.suggest(name, shown.map(clap::Command::get_name)))
 }
 
+/// The command line without its flags.
+fn typed_words() -> impl Iterator<Item = std::ffi::OsString> {
+    std::env::args_os().skip(1).filter(|word| !word.as_encoded_bytes().starts_with(b"-"))
+}
+
 /// The full name of the command that was typed, or nothing.
 fn typed_command() -> String {
     let cli = crate::Cli::command();
-    let typed = std::env::args_os().skip(1).find(|word| !word.as_encoded_bytes().starts_with(b"-"));
-    let found = typed.and_then(|typed| cli.find_subcommand(typed));
+    let found = typed_words().next().and_then(|typed| cli.find_subcommand(typed));
     found.map(|command| command.get_name().to_owned()).unwrap_or_default()
 }
 

@@ -1,6 +1,6 @@
 //! This client's own way to Charmhub, which needs no controller.
 
-use std::{io::Write, path::Path, time::Duration};
+use std::{io::Write, path::Path};
 
 use clap::Args;
 use coven_api::calls::{ShowSettings, ShowTrust};
@@ -16,9 +16,6 @@ use crate::{
     session::{Controller, Model, ModelRef, variable},
     ui::Progress,
 };
-
-/// How long the current controller has to say which store it uses, before it is done without.
-const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The mirror that this user's environment names.
 pub fn from_environment() -> Option<String> {
@@ -68,7 +65,7 @@ impl StoreFlag {
 /// With whether it has the store on. None if there is none, or it does not answer.
 async fn current_controller() -> Option<(Controller, bool)> {
     let controller = Controller::open(None).ok()?;
-    let trust = controller.client.clone().with_patience(PATIENCE).call(&ShowTrust {}).await.ok()?;
+    let trust = controller.client.call(&ShowTrust {}).await.ok()?;
     Some((controller, trust.policy.charmhub))
 }
 

@@ -94,7 +94,7 @@ pub async fn run(
 }
 
 fn arrive(live: &LiveModel, machine: MachineId, via: &str) -> Arc<Tether> {
-    let via = text::shorten(&text::printable(via), 300).into();
+    let via = text::excerpt(via, 300);
     let contact = Contact { connected: true, since: Timestamp::now(), via, idle_with: None };
     live.links.arrive(machine, || {
         live.observed.send_modify(|observed| drop(observed.agents.insert(machine, contact)));

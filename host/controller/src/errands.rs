@@ -51,9 +51,7 @@ impl Errands {
         // Without an agent the waiter is dropped, as it is when a connection ends.
         drop(agent.map(move |agent| agent.send((errand, waiter))));
         match timeout(patience, answer).await {
-            Ok(Ok(result)) => {
-                result.map_err(|why| text::shorten(&text::printable(&why), 500).into_owned())
-            }
+            Ok(Ok(result)) => result.map_err(|why| text::excerpt(&why, 500)),
             Ok(Err(_)) => Err("its agent is not connected".into()),
             Err(_) => Err("timed out".into()),
         }

@@ -43,6 +43,7 @@ use std::path::Path;
 use coven_model::{Refusal, Timestamp};
 pub use data_dir::{compile_cache, is_retired, listen_address, retire, running_pid};
 use futures_util::FutureExt;
+pub use http::openapi;
 pub use plugins::Builtins;
 pub use programs::own_version;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

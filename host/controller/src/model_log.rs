@@ -67,8 +67,8 @@ impl ModelLog {
         let levels = self.model.borrow().info.config.log_levels();
         let mut bytes = Vec::new();
         for mut line in lines.into_iter().filter(|line| levels.keeps(&line.module, line.level)) {
-            line.message = text::shorten(&text::printable(&line.message), MAX_MESSAGE).into();
-            line.module = text::shorten(&text::printable(&line.module), 256).into();
+            line.message = text::excerpt(&line.message, MAX_MESSAGE);
+            line.module = text::excerpt(&line.module, 256);
             bytes.extend(serde_json::to_vec(&line).unwrap_or_default());
             bytes.push(b'\n');
         }

@@ -115,7 +115,7 @@ pub fn describe(error: &io::Error) -> String {
     match error.kind() {
         io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset => "it hung up".into(),
         io::ErrorKind::TimedOut => "it fell silent".into(),
-        _ => text::shorten(&text::printable(error.to_string().trim()), 500).into(),
+        _ => text::excerpt(error.to_string().trim(), 500),
     }
 }
 

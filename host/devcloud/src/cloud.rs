@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -89,7 +90,7 @@ impl Cloud {
                     _ = machines.insert(machine.read(|record| record.id.clone()), Arc::new(machine))
                 }
                 Ok(None) => files::remove_tree(&path)?,
-                Err(error) => eprintln!("leaving out a machine: {error:#}"),
+                Err(error) => drop(writeln!(std::io::stderr(), "leaving out a machine: {error:#}")),
             }
         }
         let limits = files::read_json(&dir.join(LIMITS))?.unwrap_or_default();
@@ -106,7 +107,7 @@ impl Cloud {
             let resumed =
                 if wanted == State::Deleting { self.delete(&id) } else { machine.switch(wanted) };
             if let Err(error) = resumed {
-                eprintln!("cannot resume {id}: {error:#}");
+                drop(writeln!(std::io::stderr(), "cannot resume {id}: {error:#}"));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Refusal, Secret, text};
@@ -20,7 +21,7 @@ pub trait Level: Copy + Ord + fmt::Display + 'static {
 macro_rules! levels {
     ($name:ident, $of:literal: $($level:ident $word:literal),*) => {
         #[doc = concat!("What a user may do with ", $of, ".")]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
         pub enum $name {
             $(#[serde(rename = $word)] $level,)*
         }

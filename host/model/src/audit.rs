@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
     ModelName, ModelUuid, RefusalKind, Timestamp, UserName, offers::OfferUrl, registry::Registry,
-    text,
+    text, wire,
 };
 
 /// The fields of a request that hold names. What is not listed here is left out.
@@ -33,9 +34,10 @@ const PATHS: [(&str, &str); 4] = [
 const MAX_NAMES: usize = 20;
 const MAX_NAME: usize = 120;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Entry {
+    #[schemars(with = "wire::Time")]
     pub at: Timestamp,
     pub user: UserName,
     pub call: String,
@@ -63,7 +65,7 @@ impl Entry {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ModelLabel {
     pub owner: UserName,
     pub name: ModelName,

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{Refusal, ids::as_text};
+use crate::{Refusal, wire::as_text};
 
 const SERIES: [(&str, &str); 9] = [
     ("trusty", "14.04"),
@@ -94,7 +94,7 @@ impl fmt::Display for Base {
     }
 }
 
-as_text!(Base);
+as_text!(Base, "ubuntu@24.04");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Arch {
@@ -162,4 +162,4 @@ impl fmt::Display for Arch {
     }
 }
 
-as_text!(Arch);
+as_text!(Arch, "amd64");

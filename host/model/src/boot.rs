@@ -9,6 +9,7 @@ mod user_data;
 
 use std::{collections::BTreeMap, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::report::{BootReport, Stage, Verdict};
@@ -86,7 +87,7 @@ pub struct Site {
 }
 
 /// An Ed25519 key for a machine's SSH server, as `ssh-keygen` writes it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct HostKey {
     pub private: Secret,
     pub public: String,

@@ -6,14 +6,15 @@ use std::{
     str::FromStr,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AppName, Arch, Base, EndpointName, Refusal, ResourceName, config::OptionSpec, ids::as_text,
-    resource::ResourceSpec,
+    AppName, Arch, Base, EndpointName, Refusal, ResourceName, config::OptionSpec,
+    resource::ResourceSpec, wire::as_text,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Charm {
     pub name: AppName,
@@ -37,7 +38,7 @@ pub struct Charm {
     pub unmet_assumption: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Endpoint {
     pub role: Role,
@@ -47,7 +48,9 @@ pub struct Endpoint {
     pub limit: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     Provider,
@@ -55,7 +58,7 @@ pub enum Role {
     Peer,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Scope {
     #[default]
@@ -115,4 +118,4 @@ impl fmt::Display for CharmUrl {
     }
 }
 
-as_text!(CharmUrl);
+as_text!(CharmUrl, "local:db-0");

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{CloudType, Refusal, Secret, config::Settings, text};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Cloud {
     #[serde(rename = "type")]
@@ -30,7 +31,7 @@ pub struct Cloud {
     pub config: Settings,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Endpoints {
     /// An `http`, `https` or `unix` URL.
@@ -39,7 +40,7 @@ pub struct Endpoints {
     pub storage: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Region {
     pub name: String,
     /// Each overrides the cloud's.
@@ -89,7 +90,7 @@ impl Cloud {
 }
 
 /// Only a plugin's manifest knows which attributes are secret, so all are kept as if they were.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Credential {
     pub auth_type: String,

@@ -5,6 +5,7 @@ mod survey;
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use spread::{Moves, Roll};
 pub use survey::{Outline, Presence};
@@ -19,7 +20,9 @@ const MAX_ENDPOINTS: usize = 9;
 const MAX_ADDRESSES: usize = 8;
 
 /// None is used twice in one cluster.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct NodeId(pub u32);
 
 impl fmt::Display for NodeId {
@@ -46,7 +49,7 @@ pub enum Seat {
     Model(ModelUuid),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct EtcdAccess {
     /// The URL of each member.
@@ -58,13 +61,13 @@ pub struct EtcdAccess {
 }
 
 /// A client certificate, in PEM.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EtcdIdentity {
     pub certificate: String,
     pub key: Secret,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EtcdLogin {
     pub user: String,
     pub password: Secret,
@@ -96,7 +99,7 @@ impl EtcdAccess {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct BucketAccess {
     /// `s3://BUCKET` or `s3://BUCKET/PREFIX`.
@@ -124,7 +127,7 @@ impl BucketAccess {
 }
 
 /// All that one node needs to take part. Whoever has it can read and change everything.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Membership {
     /// Keeps this cluster's keys and objects apart from any other's.

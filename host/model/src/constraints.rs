@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
-use crate::{Arch, Refusal, config, ids::as_text, provider::Hardware, spaces::Space, text};
+use crate::{Arch, Refusal, config, provider::Hardware, spaces::Space, text, wire::as_text};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -231,7 +231,7 @@ impl fmt::Display for Constraints {
     }
 }
 
-as_text!(Constraints);
+as_text!(Constraints, "mem=4G cores=2");
 
 #[cfg(test)]
 mod tests {

@@ -2,30 +2,12 @@
 
 use std::{fmt, str::FromStr, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 use uuid::Uuid;
 
-use crate::{Refusal, text::all_bytes};
-
-/// Serializes a type through its `Display` and `FromStr`.
-macro_rules! as_text {
-    ($name:ty) => {
-        impl serde::Serialize for $name {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                serializer.collect_str(self)
-            }
-        }
-
-        impl<'de> serde::Deserialize<'de> for $name {
-            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                let text = <String as serde::Deserialize>::deserialize(from)?;
-                text.parse().map_err(serde::de::Error::custom)
-            }
-        }
-    };
-}
-pub(crate) use as_text;
+use crate::{Refusal, text::all_bytes, wire::as_text};
 
 /// A name's copies share its text. One that arrives by the thousand is `in Box`, which takes over
 /// the text that it is made from.
@@ -84,7 +66,7 @@ macro_rules! name {
             }
         }
 
-        as_text!($name);
+        as_text!($name, schema: { "description": concat!("Any ", $what, ": ", $rule, "."), "minLength": 1, "maxLength": $max });
     };
 }
 
@@ -196,7 +178,7 @@ impl UserName {
 macro_rules! uuid {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
         pub struct $name(pub Uuid);
 
         impl FromStr for $name {
@@ -262,9 +244,11 @@ impl fmt::Display for UnitName {
     }
 }
 
-as_text!(UnitName);
+as_text!(UnitName, "db/0");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 pub struct RelationId(pub u32);
 
 impl fmt::Display for RelationId {
@@ -333,10 +317,10 @@ impl fmt::Debug for Digest {
     }
 }
 
-as_text!(Digest);
+as_text!(Digest, schema: { "pattern": "^[0-9a-fA-F]{64}$", "description": "SHA-256." });
 
 /// Text that must reach no log: it has no `Display`, and its `Debug` hides it.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Secret(String);
 
 impl Secret {

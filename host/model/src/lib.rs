@@ -59,6 +59,7 @@ pub mod throttle;
 pub mod trust;
 pub mod uniter;
 pub mod upgrade;
+pub mod wire;
 
 pub use base::{Arch, Base};
 pub use ids::{

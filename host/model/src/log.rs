@@ -2,9 +2,13 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, Timestamp, ids::as_text};
+use crate::{
+    Refusal, Timestamp,
+    wire::{self, as_text},
+};
 
 /// The longest message that is kept, in bytes.
 pub const MAX_MESSAGE: usize = 16 << 10;
@@ -43,10 +47,11 @@ impl fmt::Display for Level {
     }
 }
 
-as_text!(Level);
+as_text!(Level as LogLevel, "INFO");
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Line {
+    #[schemars(with = "wire::Time")]
     pub at: Timestamp,
     /// Such as `unit-db-0`, `machine-1` or `controller-0`.
     pub entity: String,
@@ -86,7 +91,7 @@ impl FromStr for Levels {
 }
 
 /// Which lines `debug-log` shows.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Filter {
     pub level: Level,

@@ -2,10 +2,7 @@
 
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
-use crate::{
-    Refusal,
-    ids::{as_text, plain_number},
-};
+use crate::{Refusal, ids::plain_number, wire::as_text};
 
 /// A kind of container. Its name is the cloud type of the plugin that starts such containers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -33,7 +30,7 @@ impl FromStr for ContainerType {
     }
 }
 
-as_text!(ContainerType);
+as_text!(ContainerType, "lxd");
 
 impl fmt::Display for ContainerType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -120,7 +117,7 @@ impl fmt::Display for MachineId {
     }
 }
 
-as_text!(MachineId);
+as_text!(MachineId, "0/lxd/1");
 
 #[cfg(test)]
 mod tests {

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{ContainerType, MachineId, Refusal, ids::as_text};
+use crate::{ContainerType, MachineId, Refusal, wire::as_text};
 
 const MAX_TEXT: usize = 256;
 
@@ -80,7 +80,7 @@ impl fmt::Display for Placement {
     }
 }
 
-as_text!(Placement);
+as_text!(Placement, "zone=zone-a");
 
 #[cfg(test)]
 mod tests {

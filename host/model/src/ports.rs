@@ -8,7 +8,7 @@ use std::{
     str::FromStr,
 };
 
-use crate::{EndpointName, Refusal, ids::as_text};
+use crate::{EndpointName, Refusal, wire::as_text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Protocol {
@@ -86,7 +86,7 @@ impl fmt::Display for PortRange {
     }
 }
 
-as_text!(PortRange);
+as_text!(PortRange, "8000-8080/tcp");
 
 #[cfg(test)]
 mod tests {

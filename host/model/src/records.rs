@@ -9,10 +9,13 @@ use std::{
 };
 
 use imbl::ordmap::DiffItem;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// Orders an owner's states. A restore starts a new epoch.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Revision {
     pub epoch: u32,
     pub counter: u64,

@@ -1,11 +1,12 @@
 //! Why a request was turned down, and what to do about it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{ControllerName, ControllerUuid, cluster::Seat};
 
 /// The class of a refusal, for programs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RefusalKind {
     /// The request is wrong in itself.
@@ -22,8 +23,20 @@ pub enum RefusalKind {
     Unavailable,
 }
 
+impl RefusalKind {
+    pub const ALL: [Self; 7] = [
+        Self::Invalid,
+        Self::NotFound,
+        Self::Conflict,
+        Self::Unauthenticated,
+        Self::Forbidden,
+        Self::Unsupported,
+        Self::Unavailable,
+    ];
+}
+
 /// An error for a person. A refused request has changed nothing.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error, JsonSchema)]
 #[error("{message}")]
 pub struct Refusal {
     pub kind: RefusalKind,
@@ -40,7 +53,7 @@ pub struct Refusal {
 }
 
 /// Where another controller is, and how to recognise it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Whereabouts {
     pub name: ControllerName,

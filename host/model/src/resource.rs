@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{AppName, Digest, Model, Refusal, ResourceName, UnitName, charm::Charm, text};
 
 /// A resource as a charm declares it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ResourceSpec {
     pub kind: ResourceKind,
     /// What its file is called on a machine. It is one part of a path.
@@ -15,7 +16,7 @@ pub struct ResourceSpec {
     pub description: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum ResourceKind {
     File,
@@ -23,7 +24,7 @@ pub enum ResourceKind {
 }
 
 /// What a request asks a resource to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Wanted {
     /// A blob that has been uploaded.
@@ -33,7 +34,7 @@ pub enum Wanted {
 }
 
 /// The content of a resource, which the controller has as a blob.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Resource {
     pub blob: Digest,
     pub size: u64,

@@ -9,8 +9,8 @@ use std::{
 use ipnet::IpNet;
 
 use crate::{
-    AppName, EndpointName, Model, Refusal, charm::Charm, commands::no_endpoint, ids::as_text,
-    state::Machine, text,
+    AppName, EndpointName, Model, Refusal, charm::Charm, commands::no_endpoint, state::Machine,
+    text, wire::as_text,
 };
 
 /// The default space.
@@ -29,7 +29,7 @@ impl FromStr for Space {
         match name.trim() {
             "" | Self::NAME => Ok(Self),
             other => Err(Refusal::unsupported(format!(
-                "cannot use the space {:?}: coven has only the default space so far",
+                "cannot use the space {:?}: coven has only the default space",
                 text::shorten(other, 80)
             ))
             .hint(format!("use {:?}, or leave the space out", Self::NAME))),
@@ -43,7 +43,7 @@ impl fmt::Display for Space {
     }
 }
 
-as_text!(Space);
+as_text!(Space, "alpha");
 
 pub type Bindings = BTreeMap<EndpointName, Space>;
 

@@ -2,13 +2,14 @@
 
 use std::{fmt, net::Ipv6Addr, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     MachineId, Model, Refusal, address,
     commands::{SshKey, UnitRef},
-    ids::as_text,
     state::{Origin, SshHost},
+    wire::as_text,
 };
 
 /// The account that clouds' Ubuntu images give SSH keys to.
@@ -52,7 +53,7 @@ impl fmt::Display for SshHost {
     }
 }
 
-as_text!(SshHost);
+as_text!(SshHost, "ubuntu@192.0.2.7");
 
 /// A machine, by its own name or by that of a unit on it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,9 +82,9 @@ impl fmt::Display for Target {
     }
 }
 
-as_text!(Target);
+as_text!(Target as LoginTarget, "db/0");
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct LoginDetails {
     pub host: SshHost,

@@ -44,6 +44,11 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}...", &text[..text.floor_char_boundary(limit.saturating_sub(3))]).into()
 }
 
+/// Others' text, made [`printable`] and cut to `limit` bytes.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    shorten(&printable(text), limit).into_owned()
+}
+
 /// The innermost of a chain of errors, which is the one worth showing.
 pub fn root_cause<'a>(error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     // The `source` of an I/O error skips the error that it wraps.

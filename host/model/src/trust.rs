@@ -2,6 +2,7 @@
 
 use std::ops::Bound;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -15,8 +16,9 @@ use crate::{
 /// The name under which `config` shows and sets it, unless the charm has an option of that name.
 pub const OPTION: &str = "trust";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "TrustApplication")]
 pub struct Trust {
     pub application: AppName,
     pub trusted: bool,

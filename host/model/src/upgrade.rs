@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 pub use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -73,9 +74,9 @@ impl Arch {
     }
 }
 
-/// Has every agent of a model replace itself. The reply is how many have yet to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+/// Has every agent of a model replace itself.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct UpgradeModel {
     /// Each agent checks that its new program says so too.
     pub version: Version,
@@ -85,6 +86,7 @@ pub struct UpgradeModel {
 }
 
 impl UpgradeModel {
+    /// Gives how many agents have yet to.
     pub fn apply(self, model: &mut Model, controller: &Version) -> Result<usize, Refusal> {
         let Self { version, agents, force, dry_run } = self;
         model.require_alive()?;
@@ -153,7 +155,7 @@ impl Model {
 
     pub(crate) fn hear_agent(&mut self, from: MachineId, mut report: Report, now: Timestamp) {
         if let Some((_, why)) = &mut report.failure {
-            *why = text::shorten(&text::printable(why), MAX_WORDS).into_owned();
+            *why = text::excerpt(why, MAX_WORDS);
         }
         let is_news = self.agent_reports.get(&from).is_none_or(|old| old.report != report);
         if is_news && self.machines.contains(&from) {

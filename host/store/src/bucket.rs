@@ -38,7 +38,7 @@ fn failed(error: impl Display) -> Error {
     let field = |name| whole.split_once(&format!("<{name}>"))?.1.split('<').next();
     let said =
         field("Code").zip(field("Message")).map(|(code, message)| format!("{code}: {message}"));
-    Error::Bucket(text::shorten(&text::printable(said.as_ref().unwrap_or(&whole)), 600).into())
+    Error::Bucket(text::excerpt(said.as_ref().unwrap_or(&whole), 600))
 }
 
 fn unless_missing<T>(outcome: object_store::Result<T>) -> Result<Option<T>, Error> {

@@ -235,7 +235,7 @@ impl Link {
             }
         }
         let enrolment = Enrolment { addresses, ..enrolment };
-        Ok(AgentClient::new(&enrolment, &self.identity)?)
+        AgentClient::new(&enrolment, &self.identity)
     }
 
     /// The new controller is saved before it is dialled, since the old one may go as soon as the

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{
     args::{Args, dashed},
-    call::Error,
+    call::{Call, Error},
     socket,
     table::{self, Tool},
 };
@@ -28,6 +28,18 @@ pub fn run(name: &str, words: &[OsString]) -> Option<ExitCode> {
     })
 }
 
+/// Reads a tool's arguments, and any file that they name, and gives the call as it would be sent.
+pub fn check_arguments(name: &str, words: Vec<String>) -> Result<Vec<u8>, String> {
+    let tool = table::all().find(|tool| tool.name == name).ok_or("there is no such tool")?;
+    let call = Args::parse(tool.flags, words).and_then(|mut args| read_call(tool, &mut args));
+    let call = call.map_err(|(Error::Usage(why) | Error::Failed(why))| why)?;
+    serde_json::to_vec(&call).map_err(|error| error.to_string())
+}
+
+fn read_call(tool: &Tool, args: &mut Args) -> Result<Call, Error> {
+    (tool.call)(args).and_then(|call| args.finish().map(|()| call))
+}
+
 fn invoke(tool: &Tool, words: &[OsString]) -> Result<(), Error> {
     let text = |word: &OsString| match word.to_str() {
         None if tool.name != "juju-log" => Err(Error::usage("an argument is not valid UTF-8")),
@@ -47,9 +59,7 @@ fn invoke(tool: &Tool, words: &[OsString]) -> Result<(), Error> {
             )));
         }
     };
-    let call = (tool.call)(&mut args)?;
-    args.finish()?;
-    let mut value = socket::ask(call)?;
+    let mut value = socket::ask(read_call(tool, &mut args)?)?;
     // charmhelpers would take a line break for a part of the path.
     if let ("resource-get", Some(path)) = (tool.name, value.as_str()) {
         return print(None, path);
@@ -99,14 +109,13 @@ mod tests {
     use coven_model::state::WorkloadState;
     use serde_json::json;
 
-    use super::{super::call::Call, *};
+    use super::*;
 
     fn call(line: &str) -> Result<Call, Error> {
         let mut words = line.split(' ').map(String::from);
         let name = words.next().unwrap();
         let tool = table::all().find(|tool| tool.name == name).unwrap();
-        let mut args = Args::parse(tool.flags, words.collect())?;
-        (tool.call)(&mut args).and_then(|call| args.finish().map(|()| call))
+        read_call(tool, &mut Args::parse(tool.flags, words.collect())?)
     }
 
     #[test]

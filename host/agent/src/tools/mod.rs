@@ -20,7 +20,7 @@ mod storage;
 mod table;
 
 pub use actions::Action;
-pub use client::run;
+pub use client::{check_arguments, run};
 pub use context::Context;
 pub use socket::{CONTEXT_VARIABLE, SOCKET_VARIABLE, by_short_path, listen, serve};
 pub use table::names;

@@ -1,6 +1,7 @@
 //! Calls that may reach Charmhub.
 
 use coven_model::charmhub::{CharmSource, Resolved, StoreBundle, StoreQuery};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { ModelCall:
@@ -10,22 +11,25 @@ super::calls! { ModelCall:
 }
 
 /// Fetches a charm or a bundle, but no resources. It changes nothing in the model.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ResolveCharm {
     pub source: CharmSource,
 }
 
 /// Gives nothing, and fetches nothing, if the name is a charm's.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ReadStoreBundle {
     pub query: StoreQuery,
 }
 
 /// What the controller is fetching for this model.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListDownloads {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Download {
     /// Such as `charm "db"`.
     pub what: String,

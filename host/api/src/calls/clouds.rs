@@ -9,6 +9,7 @@ use coven_model::{
     manifest::Manifest,
     registry::{Layers, Preferred},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { Call:
@@ -33,13 +34,15 @@ super::calls! { ModelCall:
 /// What the user should know about a change that was made.
 pub type Warnings = Vec<String>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListCloudTypes {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListClouds {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct CloudSummary {
     pub name: CloudName,
@@ -53,14 +56,14 @@ pub struct CloudSummary {
     pub models: Vec<ModelName>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddCloud {
     pub name: CloudName,
     pub cloud: Cloud,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UpdateCloud {
     pub name: CloudName,
@@ -69,20 +72,20 @@ pub struct UpdateCloud {
     pub force: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveCloud {
     pub name: CloudName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RemovedCloud {
     /// How many went with it.
     pub credentials: usize,
 }
 
 /// Sets where machines find the controller. The reply is the addresses that then hold.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Advertise {
     /// With none, every cloud that has no addresses of its own.
@@ -92,7 +95,7 @@ pub struct Advertise {
 }
 
 /// Lists the caller's own credentials.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListCredentials {
     pub cloud: Option<CloudName>,
@@ -100,7 +103,7 @@ pub struct ListCredentials {
     pub secrets: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct CredentialSummary {
     pub cloud: CloudName,
@@ -128,7 +131,7 @@ impl ListCredentials {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SaveCredentials {
     pub set: CredentialSet,
@@ -138,21 +141,21 @@ pub struct SaveCredentials {
     pub force: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResetPreference {
     pub cloud: CloudName,
     pub what: Preferred,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveCredential {
     pub cloud: CloudName,
     pub name: CredentialName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetCredential {
     pub cloud: CloudName,
@@ -161,7 +164,7 @@ pub struct SetCredential {
     pub force: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShowModelDefaults {
     /// With none, the controller's default cloud.

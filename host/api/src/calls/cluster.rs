@@ -8,6 +8,7 @@ use coven_model::{
     audit::Entry,
     cluster::{Outline, Presence},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { Call:
@@ -23,34 +24,36 @@ super::calls! { Call:
 }
 
 /// Moves the controller's state. After its answer, the controller restarts as node 0.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EnableHa {
     pub etcd: EtcdAccess,
     pub blobs: BucketAccess,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct AddNode {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LocateNode {
     pub node: NodeId,
     pub addresses: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveNode {
     pub node: NodeId,
 }
 
 /// Stops every node of a controller that has no model, and deletes what it has in etcd and S3.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct DissolveCluster {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct NodeDetails {
     pub id: NodeId,
@@ -63,17 +66,17 @@ pub struct NodeDetails {
 }
 
 /// Of the models that a node runs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ShowPeerOutlines {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ShowPeerPresence {
     pub model: ModelUuid,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReadPeerAuditLog(pub super::ReadAuditLog);
 
 /// Has the models that a node runs keep the agents that they have, and says which those are.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct KeepPeerAgents {}

@@ -3,8 +3,9 @@
 pub use coven_model::registry::NewModel;
 use coven_model::{
     CloudName, CloudType, ControllerName, ControllerUuid, CredentialName, MachineId, ModelName,
-    ModelUuid, Timestamp, UserName, access::ModelAccess, state::Life,
+    ModelUuid, Timestamp, UserName, access::ModelAccess, state::Life, wire,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { Call:
@@ -13,10 +14,11 @@ super::calls! { Call:
     "add-model" NewModel => ModelSummary;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowController {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct ControllerDetails {
     pub uuid: ControllerUuid,
@@ -34,16 +36,18 @@ pub struct ControllerDetails {
     pub nodes: Vec<super::NodeDetails>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListModels {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct ModelSummary {
     pub uuid: ModelUuid,
     pub name: ModelName,
     pub owner: UserName,
     pub life: Life,
+    #[schemars(with = "wire::Time")]
     pub created: Timestamp,
     pub cloud: CloudName,
     pub cloud_type: CloudType,
@@ -60,10 +64,11 @@ pub struct ModelSummary {
     pub saas: usize,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct ModelUser {
     pub access: ModelAccess,
     pub display_name: String,
+    #[schemars(with = "Option<wire::Time>")]
     pub last_login: Option<Timestamp>,
 }

@@ -6,6 +6,7 @@ use coven_model::{
     ControllerName, Digest, ModelName, ModelUuid, Refusal, Secret, UserName, Whereabouts,
     migration::{Mapping, Papers, Phase, Stage, Welcome},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { Call:
@@ -32,7 +33,7 @@ pub const ARRIVAL_BLOBS: &str = "/v1/arrival-blobs";
 pub const MAX_MODEL: usize = 1 << 30;
 
 /// For the target. The reply is the ticket.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct ExpectModel {
     pub model: ModelUuid,
@@ -44,7 +45,7 @@ pub struct ExpectModel {
 }
 
 /// For the source. It answers once the migration has begun.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Migrate {
     pub model: ModelUuid,
@@ -54,17 +55,18 @@ pub struct Migrate {
 }
 
 /// For the source before the decision, or for the target before it is told of that.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AbortMigration {
     pub model: ModelUuid,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListMigrations {}
 
 /// Of the models that the caller has, or had, access to.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Migrations {
     /// The latest of each model, newest first.
     pub outgoing: Vec<Outgoing>,
@@ -72,7 +74,7 @@ pub struct Migrations {
     pub incoming: Vec<Incoming>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Outgoing {
     pub model: ModelUuid,
@@ -87,7 +89,7 @@ pub struct Outgoing {
     pub after: Option<ModelUuid>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Incoming {
     pub model: ModelUuid,
     pub name: ModelName,
@@ -95,17 +97,17 @@ pub struct Incoming {
     pub source: ControllerName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CheckArrival {
     pub papers: Papers,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ListMissingBlobs {
     pub among: BTreeSet<Digest>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ImportArrival {
     pub papers: Papers,
     /// As they are stored.
@@ -114,12 +116,12 @@ pub struct ImportArrival {
     pub log: Vec<coven_model::log::Line>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ActivateArrival {}
 
 /// The reply says what the source must stay for, if anything.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ShowArrival {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct DiscardArrival {}

@@ -12,6 +12,7 @@ use coven_model::{
     state::Relation,
 };
 pub use coven_model::{commands::*, trust::Trust as TrustApplication};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { ModelCall:
@@ -45,14 +46,16 @@ super::calls! { ModelCall:
     "destroy-model" DestroyModel => ();
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowSettings {}
 
 /// Asks for the subnets of the default space.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListSubnets {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct ModelSettings {
     pub config: BTreeMap<String, Setting>,
@@ -60,12 +63,13 @@ pub struct ModelSettings {
     pub ssh_keys: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowApplication {
     pub application: AppName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ApplicationDetails {
     pub charm: CharmUrl,
     pub archive: Digest,
@@ -76,7 +80,8 @@ pub struct ApplicationDetails {
     pub constraints: Constraints,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ReadLog {
     pub from: LogPosition,
     #[serde(default)]
@@ -86,7 +91,7 @@ pub struct ReadLog {
     pub wait: bool,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum LogPosition {
     /// 0 is the oldest line that is kept.
@@ -95,7 +100,7 @@ pub enum LogPosition {
     Last(usize),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct LogPage {
     pub lines: Vec<log::Line>,
     /// Where to go on from.

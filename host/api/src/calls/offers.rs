@@ -4,10 +4,11 @@ pub use coven_model::offers::{
     AddOffer, Consume, IntegrateOffer, RemoveSaas, ResumeRelations, SuspendRelations,
 };
 use coven_model::{
-    AppName, UserName,
-    offers::{Access, Consumption, Exchange, OfferDetails, OfferUrl, Publication, Ticket},
+    UserName,
+    offers::{Access, Exchange, OfferDetails, OfferUrl, Publication, Saas, Ticket},
     state::Relation,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 // An offer's users may have no access to its model, so these name it by its URL.
@@ -24,7 +25,7 @@ super::calls! { ModelCall:
     "add-offer" AddOffer => OfferUrl;
     "suspend-relations" SuspendRelations => ();
     "resume-relations" ResumeRelations => ();
-    "consume" Consume => (AppName, Consumption);
+    "consume" Consume => Saas;
     "integrate-offer" IntegrateOffer => Relation;
     "remove-saas" RemoveSaas => ();
 }
@@ -35,15 +36,17 @@ super::calls! { ModelCall:
 }
 
 /// Asks for those that the user may read.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListOffers {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowOffer {
     pub url: OfferUrl,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TakeOffer {
     pub url: OfferUrl,
@@ -52,7 +55,7 @@ pub struct TakeOffer {
     pub preview: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChangeOfferAccess {
     pub url: OfferUrl,
@@ -62,7 +65,7 @@ pub struct ChangeOfferAccess {
     pub revoke: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveOffer {
     pub url: OfferUrl,

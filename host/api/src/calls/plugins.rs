@@ -8,6 +8,7 @@ use coven_model::{
     manifest::{Permission, PermissionChange},
     registry::{Fingerprint, Imported, Release, Trust},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Warnings;
@@ -22,10 +23,11 @@ super::calls! { Call:
     "import-airgap" ImportAirgap => PluginOutcome;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListPlugins {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct PluginSummary {
     pub release: Release,
@@ -39,7 +41,7 @@ pub struct PluginSummary {
 }
 
 /// An uploaded plugin.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SignedPlugin {
     pub blob: Digest,
@@ -48,7 +50,7 @@ pub struct SignedPlugin {
 }
 
 /// What the operator has agreed to, for a change of plugins.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Terms {
     /// The new permissions of each release.
@@ -57,7 +59,7 @@ pub struct Terms {
     pub force: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct AddPlugin {
     pub plugin: SignedPlugin,
@@ -65,20 +67,20 @@ pub struct AddPlugin {
     pub terms: Terms,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RollBackPlugin {
     pub name: String,
     pub terms: Terms,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemovePlugin {
     pub name: String,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum PluginOutcome {
     /// Nothing was changed. Ask again, with consent to what these changes add.
@@ -89,7 +91,7 @@ pub enum PluginOutcome {
     },
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PluginChange {
     pub old: Option<Release>,
     pub new: Release,
@@ -105,11 +107,12 @@ impl PluginChange {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowTrust {}
 
 /// The reply names the plugins that this stops or starts.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ChangeTrust {
     /// Each is the line of a `.pub` file.
@@ -120,7 +123,7 @@ pub struct ChangeTrust {
 }
 
 /// Loads all that an index lists, or nothing. Its blobs have been uploaded.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ImportAirgap {
     /// The JSON of an [`AirgapIndex`], exactly as it was signed.

@@ -2,8 +2,9 @@
 
 use coven_model::{
     CloudName, CredentialName, ModelName, ModelUuid, SignedDuration, config::Settings,
-    constraints::Constraints, preflight::Check,
+    constraints::Constraints, preflight::Check, wire,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { Call:
@@ -13,7 +14,7 @@ super::calls! { Call:
 }
 
 /// Where a model would go, and with what.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Prospect {
     pub cloud: CloudName,
@@ -23,7 +24,7 @@ pub struct Prospect {
 }
 
 /// Runs the checks that cost nothing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShowPreflight {
     pub of: Prospect,
@@ -31,7 +32,7 @@ pub struct ShowPreflight {
     pub quick: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Preflight {
     pub cloud: CloudName,
     pub region: Option<String>,
@@ -39,27 +40,28 @@ pub struct Preflight {
 }
 
 /// Boots one instance. The controller removes it, whether or not anyone asks again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StartProbe {
     pub of: Prospect,
     pub constraints: Constraints,
+    #[schemars(with = "wire::Duration")]
     pub timeout: SignedDuration,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeModel {
     pub uuid: ModelUuid,
     pub name: ModelName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShowProbe {
     pub model: ModelUuid,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ProbeProgress {
     /// Whether the cloud has its instance running.
     pub running: bool,

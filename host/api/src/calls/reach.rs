@@ -5,6 +5,7 @@ use coven_model::{
     commands::EndpointRef,
     reach::{Direction, Inquiry, Patience, Testimony},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { ModelCall:
@@ -16,7 +17,7 @@ super::calls! { ModelCall:
     "check-offer" Inquiry => Testimony;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CheckRelation {
     pub ends: [EndpointRef; 2],
@@ -26,7 +27,7 @@ pub struct CheckRelation {
     pub timeout: Patience,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct RelationCheck {
     pub relation: String,
     pub directions: Vec<Direction>,

@@ -7,6 +7,7 @@ use coven_model::{
     commands::{Refresh, Refreshed},
     resource::{ResourceSpec, Resources, Wanted},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { ModelCall:
@@ -16,26 +17,26 @@ super::calls! { ModelCall:
     "refresh" Refresh => Refreshed;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AttachResources {
     pub application: AppName,
     pub resources: BTreeMap<ResourceName, Wanted>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Attached {
     /// False if the application had the same content already.
     pub upgrades: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListResources {
     pub application: AppName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ResourceList {
     pub declared: BTreeMap<ResourceName, ResourceSpec>,
     pub supplied: Resources,

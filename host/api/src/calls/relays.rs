@@ -3,8 +3,9 @@
 use coven_model::{
     CloudName, CredentialName, MachineId, ModelName, ModelUuid, Timestamp, boot::HostKey,
     config::Settings, constraints::Constraints, provider::Address, registry::RelayKeys,
-    state::SshHost,
+    state::SshHost, wire,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { Call:
@@ -16,7 +17,7 @@ super::calls! { Call:
 }
 
 /// Records a relay, and starts its machine if it needs one. The caller then installs it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddRelay {
     pub cloud: CloudName,
@@ -26,14 +27,14 @@ pub struct AddRelay {
     pub on: RelayHost,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RelayHost {
     Existing(SshHost),
     New(Box<RelayMachine>),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RelayMachine {
     pub region: Option<String>,
@@ -46,23 +47,25 @@ pub struct RelayMachine {
 }
 
 /// Has the controller dial an installed relay, and tell the cloud's machines of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LocateRelay {
     pub cloud: CloudName,
     pub addresses: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListRelays {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct RelaySummary {
     pub cloud: CloudName,
     pub addresses: Vec<String>,
     pub connected: bool,
     /// When it connected, or stopped being connected.
+    #[schemars(with = "wire::Time")]
     pub since: Timestamp,
     /// Why it is not connected.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +82,7 @@ pub struct RelaySummary {
     pub borrowed_from: Option<coven_model::ControllerName>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct RelayModel {
     pub uuid: ModelUuid,
@@ -89,13 +92,13 @@ pub struct RelayModel {
 }
 
 /// Finds the machines of a cloud that have an instance or a host, and no connected agent.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListStranded {
     pub cloud: CloudName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Stranded {
     pub model: ModelName,
     pub machine: MachineId,
@@ -106,7 +109,7 @@ pub struct Stranded {
 }
 
 /// Has a relay uninstall itself, or begins to destroy the model that was made for it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveRelay {
     pub cloud: CloudName,
@@ -114,7 +117,7 @@ pub struct RemoveRelay {
     pub force: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum RelayRemoved {
     Wholly,

@@ -8,6 +8,7 @@ use coven_model::{
     secrets::{Content, Metadata, SecretUri},
     state::Relation,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { ModelCall:
@@ -22,10 +23,12 @@ super::calls! { ModelCall:
     "revoke-secret" RevokeSecret => ();
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListSecrets {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowSecret {
     /// A name or a URI.
     pub secret: String,
@@ -33,13 +36,14 @@ pub struct ShowSecret {
 
 /// It changes nothing, but is named apart from the calls that anyone who may look at a model
 /// can make.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct RevealSecret {
     pub uri: SecretUri,
     pub revision: u32,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SecretDetails {
     pub uri: SecretUri,
     pub metadata: Metadata,

@@ -1,10 +1,9 @@
 //! Calls about storage.
 
-pub use coven_model::storage::{AddStorage, DetachStorage, RemoveStorage};
-use coven_model::{UnitName, storage::StorageId};
+pub use coven_model::storage::{AddStorage, AddedStorage, DetachStorage, RemoveStorage};
 
 super::calls! { ModelCall:
-    "add-storage" AddStorage => (UnitName, Vec<StorageId>);
+    "add-storage" AddStorage => AddedStorage;
     "detach-storage" DetachStorage => ();
     "remove-storage" RemoveStorage => ();
 }

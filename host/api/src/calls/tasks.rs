@@ -8,6 +8,7 @@ use coven_model::{
     commands::{CancelTasks, Enqueued, Exec, RunAction},
     tasks::{ActionSpec, OperationId, OperationReport, TaskId, TaskReport},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 super::calls! { ModelCall:
@@ -21,12 +22,14 @@ super::calls! { ModelCall:
     "cancel-tasks" CancelTasks => ();
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListActions {
     pub application: AppName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowOperation {
     pub operation: OperationId,
     /// Whether to wait a few seconds for it to be over.
@@ -34,8 +37,8 @@ pub struct ShowOperation {
     pub wait: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct ShowTask {
     pub task: TaskId,
     /// Waits a few seconds for it to be over, or for its log to have more lines than this.

@@ -6,8 +6,9 @@ pub use coven_model::registry::AccessChange;
 use coven_model::{
     CloudName, Digest, ModelName, Secret, Timestamp, UserName,
     access::{CloudAccess, ControllerAccess, ModelAccess},
-    audit,
+    audit, wire,
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{ControllerDetails, Warnings};
@@ -32,7 +33,7 @@ super::calls! { ModelCall:
     "change-model-access" AccessChange<ModelAccess> => Warnings;
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Register {
     pub user: UserName,
@@ -42,7 +43,7 @@ pub struct Register {
     pub token: Secret,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LogIn {
     pub user: UserName,
@@ -51,7 +52,7 @@ pub struct LogIn {
     pub token: Secret,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LogOut {
     /// Even with no password to log in again with.
@@ -59,16 +60,17 @@ pub struct LogOut {
 }
 
 /// A superuser gets every user, and anyone else only themselves.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ListUsers {}
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ShowUser {
     pub user: UserName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct UserDetails {
     pub name: UserName,
@@ -76,19 +78,21 @@ pub struct UserDetails {
     pub access: Option<ControllerAccess>,
     pub disabled: bool,
     pub has_password: bool,
+    #[schemars(with = "wire::Time")]
     pub created: Timestamp,
+    #[schemars(with = "Option<wire::Time>")]
     pub last_login: Option<Timestamp>,
     pub clouds: std::collections::BTreeMap<CloudName, CloudAccess>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetPassword {
     pub user: UserName,
     pub password: Secret,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub struct AddUser {
     pub user: UserName,
@@ -97,7 +101,7 @@ pub struct AddUser {
     pub code: Digest,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResetPassword {
     pub user: UserName,
@@ -105,20 +109,20 @@ pub struct ResetPassword {
     pub code: Digest,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetUserDisabled {
     pub user: UserName,
     pub disabled: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveUser {
     pub user: UserName,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ChangeCloudAccess {
     pub cloud: CloudName,
@@ -126,12 +130,13 @@ pub struct ChangeCloudAccess {
 }
 
 /// The last entries that match, oldest first.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ReadAuditLog {
     pub user: Option<UserName>,
     pub owner: Option<UserName>,
     pub model: Option<ModelName>,
+    #[schemars(with = "Option<wire::Time>")]
     pub since: Option<Timestamp>,
     pub limit: usize,
 }

@@ -1,20 +1,20 @@
 //! `export-bundle` and `diff-bundle`.
 
-use std::{fs::File, io::Write, os::unix::fs::OpenOptionsExt, path::PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use coven_api::calls;
 use coven_formats::yaml;
 use coven_model::{
     Refusal,
-    bundle::MachineMap,
+    bundle::{Comparison, MachineMap},
     charmhub::{Channel, StoreQuery},
 };
 
 use crate::{
     bundle::{self, Given, Loaded},
     charms,
-    error::{Result, cannot},
+    error::Result,
     offers,
     session::ModelFlag,
     ui,
@@ -46,12 +46,7 @@ impl ExportBundle {
             text += &format!("--- # overlay.yaml\n{}", yaml::to_string(overlay)?);
         }
         let Some(file) = self.filename else { return ui::print_raw(&text) };
-        // Options may be secrets.
-        let opened =
-            File::options().write(true).create(true).truncate(true).mode(0o600).open(&file);
-        opened
-            .and_then(|mut opened| opened.write_all(text.as_bytes()))
-            .map_err(cannot("write", file.display()))?;
+        ui::write_private(&file, &text)?;
         ui::note(format!("Bundle successfully exported to {}", file.display()));
         Ok(())
     }
@@ -115,6 +110,9 @@ impl DiffBundle {
         }
         let machines = self.map_machines.unwrap_or_default();
         let call = calls::DiffBundle { bundle, machines, annotations: self.annotations };
-        self.output.show(&model.call(&call).await?.map_err(bundle::refuse)?)
+        match model.call(&call).await? {
+            Comparison::Diff(diff) => self.output.show(&diff),
+            Comparison::Faults(faults) => Err(bundle::refuse(faults)),
+        }
     }
 }

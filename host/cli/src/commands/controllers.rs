@@ -222,6 +222,9 @@ async fn describe(controller: &Controller) -> Result<Description> {
 pub struct StartController {
     /// The controller [default: the current one]
     name: Option<ControllerName>,
+    /// Become the controller, and log to standard error. This is for a service manager
+    #[arg(long)]
+    foreground: bool,
 }
 
 impl StartController {
@@ -230,6 +233,9 @@ impl StartController {
         let here = Here::of(&controller)?;
         let controller = here.follow(controller)?;
         let name = &controller.name;
+        if self.foreground {
+            match here.become_controller(&controller).await? {}
+        }
         if here.start(&controller).await? {
             ui::note(format!("Started controller \"{name}\""));
             if !controller.account.nodes.is_empty()

@@ -78,13 +78,17 @@ use crate::{
     backup::host,
     bootstrap::service,
     error::{Result, cannot},
+    reference,
 };
 
 macro_rules! commands {
-    ($($module:ident::$name:ident,)*) => {
+    ($($title:literal { $($module:ident::$name:ident,)* })*) => {
+        /// Each title, with how many of the commands, in their order, come under it.
+        pub const GROUPS: &[(&str, usize)] = &[$(($title, [$(stringify!($name)),*].len())),*];
+
         #[derive(clap::Subcommand)]
         pub enum Command {
-            $($name(Box<$module::$name>),)*
+            $($($name(Box<$module::$name>),)*)*
             Devcloud(servers::Devcloud),
         }
 
@@ -92,7 +96,7 @@ macro_rules! commands {
             pub fn run(self) -> Result {
                 let serves = matches!(self, Self::Serve(_));
                 match self {
-                    $(Self::$name(command) => block_on(serves, Box::pin(command.run())),)*
+                    $($(Self::$name(command) => block_on(serves, Box::pin(command.run())),)*)*
                     Self::Devcloud(command) => command.run(),
                 }
             }
@@ -102,179 +106,182 @@ macro_rules! commands {
 
 // In the order of `coven help`.
 commands! {
-    // Controllers
-    bootstrap::Bootstrap,
-    controllers::Controllers,
-    controllers::ShowController,
-    controller_config::ControllerConfig,
-    switch::Switch,
-    controllers::StartController,
-    controllers::StopController,
-    destroy_controller::DestroyController,
-    kill_controller::KillController,
-    add_agent::AddAgent,
-    create_backup::CreateBackup,
-    restore_backup::RestoreBackup,
-    restore_backup::ActivateController,
-    upgrades::UpgradeController,
-    ha::EnableHa,
-    ha::JoinController,
-    ha::RemoveControllerNode,
-
-    // Users
-    users::AddUser,
-    users::Register,
-    users::Unregister,
-    users::Login,
-    users::Logout,
-    users::Whoami,
-    users::Users,
-    users::ShowUser,
-    users::ChangeUserPassword,
-    users::DisableUser,
-    users::EnableUser,
-    users::RemoveUser,
-    users::Grant,
-    users::Revoke,
-    users::GrantCloud,
-    users::RevokeCloud,
-    users::AuditLog,
-
-    // Models
-    add_model::AddModel,
-    models::Models,
-    models::ShowModel,
-    config::ModelConfig,
-    model_defaults::ModelDefaults,
-    constraints::ModelConstraints,
-    constraints::SetModelConstraints,
-    upgrades::UpgradeModel,
-    destroy_model::DestroyModel,
-    migrate::Migrate,
-
-    // Applications
-    deploy::Deploy,
-    config::Config,
-    trust::Trust,
-    refresh::Refresh,
-    resources::Resources,
-    resources::AttachResource,
-    relations::Integrate,
-    relations::RemoveRelation,
-    check_relation::CheckRelation,
-    show_application::ShowApplication,
-    show_unit::ShowUnit,
-    units::AddUnit,
-    units::RemoveUnit,
-    units::Resolved,
-    constraints::Constraints,
-    constraints::SetConstraints,
-    bases::SetApplicationBase,
-    applications::Expose,
-    applications::Unexpose,
-    applications::RemoveApplication,
-    bundles::ExportBundle,
-    bundles::DiffBundle,
-
-    // Offers
-    offers::Offer,
-    offers::Offers,
-    offers::FindOffers,
-    offers::ShowOffer,
-    offers::Consume,
-    offers::SuspendRelation,
-    offers::ResumeRelation,
-    offers::RemoveOffer,
-    offers::RemoveSaas,
-
-    // Charmhub
-    charmhub::Find,
-    charmhub::Info,
-    charmhub::Download,
-    charmhub::CharmResources,
-
-    // Secrets
-    secrets::AddSecret,
-    secrets::Secrets,
-    secrets::ShowSecret,
-    secrets::UpdateSecret,
-    secrets::GrantSecret,
-    secrets::RevokeSecret,
-    secrets::RemoveSecret,
-
-    // Storage and spaces
-    storage::Storage,
-    storage::ShowStorage,
-    storage::AddStorage,
-    storage::DetachStorage,
-    storage::RemoveStorage,
-    storage::StoragePools,
-    spaces::Spaces,
-
-    // Actions
-    actions::Actions,
-    actions::ShowAction,
-    run::Run,
-    exec::Exec,
-    operations::Operations,
-    operations::ShowOperation,
-    operations::ShowTask,
-    operations::CancelTask,
-
-    // Machines
-    add_machine::AddMachine,
-    show_machines::Machines,
-    show_machines::ShowMachine,
-    retry_provisioning::RetryProvisioning,
-    bases::UpgradeMachine,
-    remove_machine::RemoveMachine,
-    ssh::Ssh,
-    ssh::Scp,
-    ssh_keys::AddSshKey,
-    ssh_keys::SshKeys,
-    ssh_keys::RemoveSshKey,
-
-    // Watching
-    status::Status,
-    wait::Wait,
-    wait_for::WaitFor,
-    why::Why,
-    show_status_log::ShowStatusLog,
-    debug_log::DebugLog,
-
-    // Clouds, credentials and plugins
-    clouds::Clouds,
-    clouds::ShowCloud,
-    clouds::Regions,
-    add_cloud::AddCloud,
-    check_cloud::CheckCloud,
-    advertise::Advertise,
-    add_cloud::UpdateCloud,
-    add_cloud::RemoveCloud,
-    credentials::Credentials,
-    credentials::ShowCredential,
-    add_credential::AddCredential,
-    autoload_credentials::AutoloadCredentials,
-    add_credential::UpdateCredential,
-    add_credential::SetCredential,
-    add_credential::RemoveCredential,
-    defaults::DefaultCredential,
-    defaults::DefaultRegion,
-    add_relay::AddRelay,
-    relays::Relays,
-    relays::RemoveRelay,
-    plugin::Plugin,
-    plugin::Plugins,
-    airgap::Airgap,
-
-    // The rest
-    version::Version,
-    servers::Serve,
-    servers::ReadRecords,
-    servers::TryServing,
-    service::InstallController,
-    service::InstallNode,
-    host::InstallBackup,
+    "Controllers" {
+        bootstrap::Bootstrap,
+        controllers::Controllers,
+        controllers::ShowController,
+        controller_config::ControllerConfig,
+        switch::Switch,
+        controllers::StartController,
+        controllers::StopController,
+        destroy_controller::DestroyController,
+        kill_controller::KillController,
+        add_agent::AddAgent,
+        create_backup::CreateBackup,
+        restore_backup::RestoreBackup,
+        restore_backup::ActivateController,
+        upgrades::UpgradeController,
+        ha::EnableHa,
+        ha::JoinController,
+        ha::RemoveControllerNode,
+    }
+    "Users" {
+        users::AddUser,
+        users::Register,
+        users::Unregister,
+        users::Login,
+        users::Logout,
+        users::Whoami,
+        users::Users,
+        users::ShowUser,
+        users::ChangeUserPassword,
+        users::DisableUser,
+        users::EnableUser,
+        users::RemoveUser,
+        users::Grant,
+        users::Revoke,
+        users::GrantCloud,
+        users::RevokeCloud,
+        users::AuditLog,
+    }
+    "Models" {
+        add_model::AddModel,
+        models::Models,
+        models::ShowModel,
+        config::ModelConfig,
+        model_defaults::ModelDefaults,
+        constraints::ModelConstraints,
+        constraints::SetModelConstraints,
+        upgrades::UpgradeModel,
+        destroy_model::DestroyModel,
+        migrate::Migrate,
+    }
+    "Applications" {
+        deploy::Deploy,
+        config::Config,
+        trust::Trust,
+        refresh::Refresh,
+        resources::Resources,
+        resources::AttachResource,
+        relations::Integrate,
+        relations::RemoveRelation,
+        check_relation::CheckRelation,
+        show_application::ShowApplication,
+        show_unit::ShowUnit,
+        units::AddUnit,
+        units::RemoveUnit,
+        units::Resolved,
+        constraints::Constraints,
+        constraints::SetConstraints,
+        bases::SetApplicationBase,
+        applications::Expose,
+        applications::Unexpose,
+        applications::RemoveApplication,
+        bundles::ExportBundle,
+        bundles::DiffBundle,
+    }
+    "Offers" {
+        offers::Offer,
+        offers::Offers,
+        offers::FindOffers,
+        offers::ShowOffer,
+        offers::Consume,
+        offers::SuspendRelation,
+        offers::ResumeRelation,
+        offers::RemoveOffer,
+        offers::RemoveSaas,
+    }
+    "Charmhub" {
+        charmhub::Find,
+        charmhub::Info,
+        charmhub::Download,
+        charmhub::CharmResources,
+    }
+    "Secrets" {
+        secrets::AddSecret,
+        secrets::Secrets,
+        secrets::ShowSecret,
+        secrets::UpdateSecret,
+        secrets::GrantSecret,
+        secrets::RevokeSecret,
+        secrets::RemoveSecret,
+    }
+    "Storage and spaces" {
+        storage::Storage,
+        storage::ShowStorage,
+        storage::AddStorage,
+        storage::DetachStorage,
+        storage::RemoveStorage,
+        storage::StoragePools,
+        spaces::Spaces,
+    }
+    "Actions" {
+        actions::Actions,
+        actions::ShowAction,
+        run::Run,
+        exec::Exec,
+        operations::Operations,
+        operations::ShowOperation,
+        operations::ShowTask,
+        operations::CancelTask,
+    }
+    "Machines" {
+        add_machine::AddMachine,
+        show_machines::Machines,
+        show_machines::ShowMachine,
+        retry_provisioning::RetryProvisioning,
+        bases::UpgradeMachine,
+        remove_machine::RemoveMachine,
+        ssh::Ssh,
+        ssh::Scp,
+        ssh_keys::AddSshKey,
+        ssh_keys::SshKeys,
+        ssh_keys::RemoveSshKey,
+    }
+    "Watching" {
+        status::Status,
+        wait::Wait,
+        wait_for::WaitFor,
+        why::Why,
+        show_status_log::ShowStatusLog,
+        debug_log::DebugLog,
+    }
+    "Clouds, credentials and plugins" {
+        clouds::Clouds,
+        clouds::ShowCloud,
+        clouds::Regions,
+        add_cloud::AddCloud,
+        check_cloud::CheckCloud,
+        advertise::Advertise,
+        add_cloud::UpdateCloud,
+        add_cloud::RemoveCloud,
+        credentials::Credentials,
+        credentials::ShowCredential,
+        add_credential::AddCredential,
+        autoload_credentials::AutoloadCredentials,
+        add_credential::UpdateCredential,
+        add_credential::SetCredential,
+        add_credential::RemoveCredential,
+        defaults::DefaultCredential,
+        defaults::DefaultRegion,
+        add_relay::AddRelay,
+        relays::Relays,
+        relays::RemoveRelay,
+        plugin::Plugin,
+        plugin::Plugins,
+        airgap::Airgap,
+    }
+    "The client itself" {
+        version::Version,
+        reference::Completion,
+        reference::WriteReference,
+        servers::Serve,
+        servers::ReadRecords,
+        servers::TryServing,
+        service::InstallController,
+        service::InstallNode,
+        host::InstallBackup,
+    }
 }
 
 /// Only a command that `serves` many clients needs every core.

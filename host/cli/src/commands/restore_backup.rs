@@ -276,7 +276,7 @@ async fn require_gone(account: &Account, former: Vec<String>) -> Result<(), Refu
 
 async fn report_unknown(controller: &Controller) -> Result {
     let unknown = controller.call(&ListUnknownModels {}).await?;
-    for (cloud, model, instances) in unknown.found {
+    for calls::UnknownModel { cloud, model, instances } in unknown.found {
         ui::warn(format!(
             "cloud \"{cloud}\" has {} of model {model}, which the backup lacks: left running",
             text::list(instances)

@@ -111,7 +111,7 @@ pub struct AddStorage {
 impl AddStorage {
     pub async fn run(self) -> Result {
         let request = calls::AddStorage { unit: self.unit, storage: directives(&self.storage)? };
-        let (unit, added) = self.model.open().await?.call(&request).await?;
+        let calls::AddedStorage { unit, added } = self.model.open().await?.call(&request).await?;
         added.iter().for_each(|id| ui::note(format!("added storage {id} to {unit}")));
         Ok(())
     }

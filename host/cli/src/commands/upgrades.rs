@@ -130,14 +130,12 @@ impl UpgradeController {
         drop(progress);
         ui::note(format!("Controller \"{name}\" runs {new}"));
         let mut failed = 0;
-        for (cloud, outcome) in relays {
-            match outcome {
-                Ok(true) => ui::note(format!("Upgraded the relay of cloud \"{cloud}\"")),
-                Ok(false) => {}
-                Err(why) => {
-                    ui::warn(format!("cannot upgrade the relay of cloud \"{cloud}\": {why}"));
-                    failed += 1;
-                }
+        for calls::RelayUpgrade { cloud, replaced, failure } in relays {
+            if let Some(why) = failure {
+                ui::warn(format!("cannot upgrade the relay of cloud \"{cloud}\": {why}"));
+                failed += 1;
+            } else if replaced {
+                ui::note(format!("Upgraded the relay of cloud \"{cloud}\""));
             }
         }
         ui::note("Its models keep their agents until `coven upgrade-model`");
@@ -219,7 +217,7 @@ impl UpgradeModel {
         let version = version.map_or_else(coven_controller::own_version, Ok)?;
         let Common { force, dry_run, .. } = self.common;
         let call = calls::UpgradeModel { version: version.clone(), agents, force, dry_run };
-        let (due, name) = (model.call(&call).await?, &model.summary.name);
+        let (due, name) = (model.call(&call).await?.due, &model.summary.name);
         let agents = count(due, "agent");
         ui::note(match due {
             0 => format!("Model \"{name}\" has no agent to upgrade to {version}"),

@@ -17,6 +17,18 @@ use crate::error::cannot;
 /// A log that is larger than this when its process starts is set aside.
 const LARGE_LOG: u64 = 16 << 20;
 
+/// A hidden command of this program, which serves a directory.
+pub fn command(name: &str, dir: &Path) -> std::io::Result<Command> {
+    let mut server = Command::new(std::env::current_exe()?);
+    if let Some(cache) = std::env::var_os("COVEN_CACHE").filter(|dir| !dir.is_empty()) {
+        server.env("COVEN_CACHE", std::path::absolute(cache)?);
+    }
+    // Its errors are read back from the log.
+    server.env_remove("CLICOLOR_FORCE");
+    server.arg(name).arg(dir).current_dir("/").stdin(Stdio::null());
+    Ok(server)
+}
+
 /// A hidden command of this program that is starting up. Dropped before it is ready, it is killed.
 pub struct Server {
     what: &'static str,
@@ -38,13 +50,7 @@ impl Server {
             }
             let output = OpenOptions::new().create(true).append(true).mode(0o600).open(&log)?;
             let log_start = output.metadata()?.len();
-            let mut server = Command::new(std::env::current_exe()?);
-            if let Some(cache) = std::env::var_os("COVEN_CACHE").filter(|dir| !dir.is_empty()) {
-                server.env("COVEN_CACHE", std::path::absolute(cache)?);
-            }
-            // Its errors are read back from the log.
-            server.env_remove("CLICOLOR_FORCE");
-            server.arg(command).arg(dir).current_dir("/").stdin(Stdio::null());
+            let mut server = self::command(command, dir)?;
             Ok((server.stdout(output.try_clone()?).stderr(output).spawn()?, log_start))
         };
         let (child, log_start) = spawn().map_err(cannot("start", what))?;

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use clap::Args;
 use coven_api::{
     ModelCall,
-    calls::{Enqueued, ShowOperation, ShowTask},
+    calls::{Enqueued, QueuedTask, ShowOperation, ShowTask},
 };
 use coven_model::{
     Refusal, RefusalKind,
@@ -106,7 +106,9 @@ impl Following {
         if manner.chatty {
             let count = ui::count(tasks.len(), "task");
             ui::note(format!("Running operation {operation} with {count}"));
-            tasks.iter().for_each(|(id, target)| ui::note(format!("  - task {id} on {target}")));
+            tasks.iter().for_each(|QueuedTask { id, target }| {
+                ui::note(format!("  - task {id} on {target}"))
+            });
             ui::note("");
         }
         let reports = self.gather(model, &queued, &manner).await?;
@@ -121,10 +123,12 @@ impl Following {
 
     fn announce(&self, Enqueued { operation, tasks, .. }: &Enqueued) -> Result {
         let ids: BTreeMap<_, _> = (tasks.iter())
-            .map(|(id, target)| (target.to_string(), BTreeMap::from([("id", id.to_string())])))
+            .map(|QueuedTask { id, target }| {
+                (target.to_string(), BTreeMap::from([("id", id.to_string())]))
+            })
             .collect();
         let (what, task) = match &tasks[..] {
-            [(id, _)] => (format!("task {id}"), id.to_string()),
+            [QueuedTask { id, .. }] => (format!("task {id}"), id.to_string()),
             _ => (ui::count(tasks.len(), "task"), "<id>".into()),
         };
         ui::note(format!("Scheduled operation {operation} with {what}"));
@@ -147,7 +151,7 @@ impl Following {
         let clock = Some(self.printing.clock).filter(|_| queued.tasks.len() == 1);
         let mut reports = Vec::new();
         let all = async {
-            for (id, _) in &queued.tasks {
+            for QueuedTask { id, .. } in &queued.tasks {
                 if manner.chatty {
                     ui::note(format!("Waiting for task {id}..."));
                 }
@@ -164,7 +168,9 @@ impl Following {
         let late = queued.tasks.iter().enumerate().skip(reports.len()).filter(|(place, _)| {
             *place == reports.len() || latest.get(*place).is_none_or(|r| !r.task.state.is_over())
         });
-        let late = text::list(late.map(|(_, (_, target))| format!("{} {target}", target.kind())));
+        let late = text::list(
+            late.map(|(_, QueuedTask { target, .. })| format!("{} {target}", target.kind())),
+        );
         let hint = format!("the tasks go on: `coven show-operation {operation} --watch` waits");
         Err(Refusal::unavailable(format!("timed out waiting for results from: {late}"))
             .hint(hint)

@@ -1,6 +1,11 @@
 //! The `--format` and `--output` flags.
 
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+};
 
 use clap::{
     Args, ValueEnum,
@@ -101,9 +106,16 @@ pub fn json(data: &impl Serialize) -> Result<String, Refusal> {
 
 fn write(file: Option<&PathBuf>, text: &str) -> Result {
     match file {
-        Some(file) => Ok(std::fs::write(file, text).map_err(cannot("write", file.display()))?),
+        Some(file) => write_private(file, text),
         None => super::print_raw(text),
     }
+}
+
+/// A new file is for its owner alone, since config, secrets and credentials may be in it.
+pub fn write_private(file: &Path, text: &str) -> Result {
+    let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(file);
+    let written = opened.and_then(|mut opened| opened.write_all(text.as_bytes()));
+    Ok(written.map_err(cannot("write", file.display()))?)
 }
 
 #[cfg(test)]

@@ -20,16 +20,16 @@ use hyper_util::rt::TokioIo;
 
 use super::{
     ClientKey, blobs,
-    routes::{Failure, Need, Routes, bearer},
+    openapi::BYTES,
+    routes::{Failure, Need, Routes, Shape, bearer},
 };
 use crate::{agent_link, controller::Controller, live_model::LiveModel};
 
 pub fn routes(routes: Routes) -> Routes {
-    routes.need(Need::Machine).raw(Method::GET, CONNECT_PATH, connect).raw(
-        Method::GET,
-        &format!("{AGENT_ROUTE}{{arch}}"),
-        download_agent,
-    )
+    let link = Shape::empty(StatusCode::SWITCHING_PROTOCOLS, "Becomes an agent's connection");
+    let program = Shape::giving(BYTES, "Gives a new machine its agent");
+    let routes = routes.need(Need::Machine).raw(Method::GET, CONNECT_PATH, link, connect);
+    routes.raw(Method::GET, &format!("{AGENT_ROUTE}{{arch}}"), program, download_agent)
 }
 
 /// A request from a machine: by its agent's key or, until it has one, by its join token.

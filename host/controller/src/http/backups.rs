@@ -16,7 +16,7 @@ use axum::{
 };
 use coven_api::calls::{
     AbsentAgent, ActivateController, BACKUP_PATH, ListAbsentAgents, ListUnknownModels, Restore,
-    ShowRestore, Target, UnknownModels,
+    ShowRestore, Target, UnknownModel, UnknownModels,
 };
 use coven_model::{
     Model, Refusal, Timestamp,
@@ -27,7 +27,8 @@ use tokio::{sync::mpsc, time::timeout};
 
 use super::{
     CHUNK,
-    routes::{Caller, Failure, Need, Routes},
+    openapi::BYTES,
+    routes::{Caller, Failure, Need, Routes, Shape},
 };
 use crate::{backup::Snapshot, controller::Controller, survey::Glimpse, trial::Trial};
 
@@ -48,7 +49,12 @@ const WHILE_HELD: [&str; 8] = [
 
 pub fn routes(routes: Routes) -> Routes {
     routes
-        .raw(Method::POST, BACKUP_PATH, create)
+        .raw(
+            Method::POST,
+            BACKUP_PATH,
+            Shape::giving(BYTES, "Streams every record and blob"),
+            create,
+        )
         .call(activate)
         .call(list_absent)
         .call(list_unknown)
@@ -143,11 +149,12 @@ async fn list_unknown(caller: Caller, _: ListUnknownModels) -> Result<UnknownMod
     let (registry, mut unknown) = (controller.registry.read(), UnknownModels::default());
     for ((cloud, ..), listing) in accounts.into_keys().zip(listings) {
         let fleets = listing.unwrap_or_else(|why| {
-            unknown.unlisted.push((cloud.clone(), why.message));
+            unknown.unlisted.insert(cloud.clone(), why.message);
             Vec::new()
         });
         for Fleet { controller, model, instances } in fleets {
-            let found = (cloud.clone(), model, instances.into_iter().map(|it| it.id).collect());
+            let instances = instances.into_iter().map(|it| it.id).collect();
+            let found = UnknownModel { cloud: cloud.clone(), model, instances };
             let is_unknown = controller == registry.info.uuid && !registry.models.contains(&model);
             if is_unknown && !unknown.found.contains(&found) {
                 unknown.found.push(found);

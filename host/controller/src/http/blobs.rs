@@ -14,14 +14,25 @@ use tokio_util::io::ReaderStream;
 use super::{
     CHUNK,
     agents::MachineCaller,
-    routes::{Caller, Failure, Need, Routes},
+    openapi::BYTES,
+    routes::{Caller, Failure, Need, Routes, Shape},
 };
 use crate::{controller::Controller, relays};
 
 pub fn routes(routes: Routes) -> Routes {
     let path = "/v1/blobs/{digest}";
-    let routes = routes.need(Need::Machine).raw(Method::GET, path, download);
-    routes.need(Need::Login).raw(Method::PUT, path, upload)
+    let routes = routes.need(Need::Machine).raw(
+        Method::GET,
+        path,
+        Shape::giving(BYTES, "Gives a blob that a machine needs"),
+        download,
+    );
+    routes.need(Need::Login).raw(
+        Method::PUT,
+        path,
+        Shape::upload("Stores a charm, a resource or a program"),
+        upload,
+    )
 }
 
 async fn upload(

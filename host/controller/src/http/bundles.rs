@@ -58,6 +58,7 @@ async fn plan(
     request: &ModelCaller,
     call: Arc<DeployBundle>,
 ) -> Result<(Fetched, Outcome), Refusal> {
+    call.bundle.check_size()?;
     let (model, mut fetched) = (request.live.state.read(), Fetched::default());
     let (registry, user) = (request.caller.controller.registry.read(), &request.caller.user);
     call.bundle.check_rights(&registry, user, request.live.uuid, &mut fetched.faults);

@@ -12,7 +12,7 @@ use coven_api::{Call, calls::*};
 use coven_model::{Refusal, RefusalKind, Timestamp};
 use coven_store::etcd::LEASE;
 
-use super::routes::{Caller, Failure, Need, Routes, bearer, parse, read};
+use super::routes::{Caller, Failure, Need, Routes, Shape, bearer, parse, read};
 use crate::{
     cluster::{self, Cluster},
     controller::Controller,
@@ -43,7 +43,7 @@ where
         }
         Ok(Json(handler(controller, parse(&read(body).await?)?).await?))
     };
-    routes.raw(Method::POST, &C::path(), route)
+    routes.raw(Method::POST, &C::path(), Shape::between_controllers::<C, C::Reply>(), route)
 }
 
 fn cluster_of(caller: &Caller) -> Result<&Arc<Cluster>, Refusal> {

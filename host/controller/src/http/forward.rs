@@ -51,6 +51,7 @@ pub struct Elsewhere(pub Seat, pub Refusal);
 
 /// What one node tells another of a request that it passes on.
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
 struct Referral {
     token: Secret,
     key: Option<Digest>,

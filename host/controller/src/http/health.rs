@@ -10,23 +10,34 @@ use axum::{
 };
 use coven_model::Refusal;
 
-use super::routes::{Failure, Need, Routes};
+use super::routes::{Failure, Need, Routes, Shape};
 use crate::{controller::Controller, metrics};
 
 pub const HEALTH_PATH: &str = "/healthz";
 pub const READY_PATH: &str = "/readyz";
 pub const METRICS_PATH: &str = "/metrics";
 
+const TEXT: &str = "text/plain";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub fn routes(routes: Routes) -> Routes {
     routes
         .need(Need::Nothing)
-        .raw(Method::GET, HEALTH_PATH, async || "ok\n")
+        .raw(
+            Method::GET,
+            HEALTH_PATH,
+            Shape::giving(TEXT, "Says that the process is alive"),
+            async || "ok\n",
+        )
         // Like any request, it gets this far only if the node can serve.
-        .raw(Method::GET, READY_PATH, async || "ok\n")
+        .raw(
+            Method::GET,
+            READY_PATH,
+            Shape::giving(TEXT, "Says that it can serve"),
+            async || "ok\n",
+        )
         .need(Need::Login)
-        .raw(Method::GET, METRICS_PATH, scrape)
+        .raw(Method::GET, METRICS_PATH, Shape::giving(OPEN_METRICS, "For Prometheus"), scrape)
 }
 
 async fn scrape(State(controller): State<Arc<Controller>>) -> Result<Response, Failure> {

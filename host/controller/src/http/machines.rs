@@ -19,7 +19,7 @@ async fn set_agent(
     caller: Caller,
     SetAgent { arch, blob }: SetAgent,
 ) -> Result<Vec<Arch>, Refusal> {
-    caller.controller.blob(blob)?;
+    super::upgrades::check_agents(&caller, &[(arch, blob)].into())?;
     caller
         .change(move |registry| {
             registry.agents.insert(arch, blob);
@@ -31,7 +31,7 @@ async fn set_agent(
 async fn enrol(request: ModelCaller, call: EnrolMachine) -> Result<Enrolled, Refusal> {
     let (registry, token) = (request.caller.controller.registry.read(), random::token()?);
     let EnrolMachine { host, base, arch } = call;
-    if !registry.agents.contains(&arch) {
+    if !registry.agents_for(&request.live.state.read()).contains_key(&arch) {
         return Err(Refusal::not_found(format!("an agent for {arch}"))
             .hint("give the controller one with `coven add-agent FILE`"));
     }

@@ -11,7 +11,7 @@ use axum::{
 use coven_api::{Call, MAX_BLOB, calls::*, client::Client};
 use coven_model::{Digest, Refusal, Secret, Timestamp, migration::Stage, registry::Claim};
 
-use super::routes::{Caller, Failure, Need, Routes, bearer};
+use super::routes::{Caller, Failure, Need, Routes, Shape, bearer};
 use crate::{
     controller::Controller,
     migration::target::{self, Source},
@@ -27,7 +27,8 @@ pub fn routes(routes: Routes) -> Routes {
     let routes = ticketed(routes, target::activate);
     let routes = ticketed(routes, target::show);
     let routes = ticketed(routes, target::discard);
-    routes.raw(Method::PUT, &format!("{ARRIVAL_BLOBS}/{{digest}}"), upload)
+    let shape = Shape::upload("Stores a blob of a model that is arriving");
+    routes.raw(Method::PUT, &format!("{ARRIVAL_BLOBS}/{{digest}}"), shape, upload)
 }
 
 /// Not made once only, since a receipt would keep the ticket. One that is never used does no harm.
@@ -118,7 +119,7 @@ where
         let reply = reply.map_err(|why| Refusal::unavailable(format!("it failed: {why}")))??;
         Ok::<_, Failure>(Json(reply))
     };
-    routes.raw(Method::POST, &C::path(), route)
+    routes.raw(Method::POST, &C::path(), Shape::between_controllers::<C, C::Reply>(), route)
 }
 
 async fn upload(

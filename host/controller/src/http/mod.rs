@@ -18,6 +18,7 @@ mod machines;
 mod migration;
 mod model;
 mod offers;
+mod openapi;
 mod plugins;
 mod preflight;
 mod raw;
@@ -31,19 +32,22 @@ mod tls;
 mod upgrades;
 mod users;
 
-use std::{net::IpAddr, sync::Arc};
+use std::{
+    net::IpAddr,
+    sync::{Arc, LazyLock},
+};
 
 use axum::{
     Router,
-    http::{Method, StatusCode},
+    http::{Method, StatusCode, header::CONTENT_TYPE},
 };
-use coven_api::PING_PATH;
+use coven_api::{OPENAPI_PATH, PING_PATH};
 use coven_model::{Digest, Refusal};
 use tokio_rustls::TlsAcceptor;
 
 pub use self::connections::{bind, excuse_until_open, serve};
 pub use self::routes::{Caller, ModelCaller};
-use self::routes::{Failure, Need, Routes};
+use self::routes::{Failure, Need, Routes, Shape};
 use crate::controller::Controller;
 
 /// How much of a blob is read at a time.
@@ -57,7 +61,7 @@ struct ClientKey(Option<Digest>);
 #[derive(Clone, Copy)]
 struct Peer(Option<IpAddr>);
 
-fn router(controller: Arc<Controller>) -> Router {
+fn routes() -> Routes {
     let groups = [
         controller::routes,
         model::routes,
@@ -83,18 +87,33 @@ fn router(controller: Arc<Controller>) -> Router {
         agents::routes,
         blobs::routes,
     ];
+    let pong = Shape::empty(StatusCode::NO_CONTENT, "Tells a busy controller from a silent one");
+    groups
+        .into_iter()
+        .fold(Routes::default(), Routes::with)
+        .need(Need::Nothing)
+        .raw(Method::GET, PING_PATH, pong, async || StatusCode::NO_CONTENT)
+        .need(Need::Login)
+        .raw(Method::GET, OPENAPI_PATH, Shape::giving(openapi::JSON, "This document"), async || {
+            static DOCUMENT: LazyLock<String> = LazyLock::new(|| openapi().to_string());
+            ([(CONTENT_TYPE, openapi::JSON)], DOCUMENT.as_str())
+        })
+}
+
+/// The API's OpenAPI document.
+pub fn openapi() -> serde_json::Value {
+    openapi::document(&routes().listed)
+}
+
+fn router(controller: Arc<Controller>) -> Router {
     let unknown = || async {
         Failure(
             Refusal::unsupported("the controller has no such call")
                 .hint("it may be older than this client"),
         )
     };
-    groups
-        .into_iter()
-        .fold(Routes::default(), Routes::with)
-        .need(Need::Nothing)
-        .raw(Method::GET, PING_PATH, || async { StatusCode::NO_CONTENT })
-        .into_router()
+    routes()
+        .router
         .fallback(unknown)
         .layer(axum::middleware::from_fn_with_state(controller.clone(), backups::unless_held))
         .layer(axum::middleware::from_fn_with_state(controller.clone(), forward::route))

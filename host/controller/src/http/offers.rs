@@ -10,14 +10,14 @@ use axum::{
 };
 use coven_api::calls::*;
 use coven_model::{
-    AppName, Refusal, Secret, Timestamp,
+    Refusal, Secret, Timestamp,
     bundle::Faults,
     commands::Command,
-    offers::{Access, Consumption, Exchange, OfferDetails, OfferUrl, Ticket, tidy},
+    offers::{Access, Exchange, OfferDetails, OfferUrl, Saas, Ticket, tidy},
     state::Relation,
 };
 
-use super::routes::{Caller, Failure, ModelCaller, Need, Routes, bearer, parse, read};
+use super::routes::{Caller, Failure, ModelCaller, Need, Routes, Shape, bearer, parse, read};
 use crate::{
     controller::Controller,
     live_model::LiveModel,
@@ -45,7 +45,8 @@ pub fn routes(routes: Routes) -> Routes {
 
 pub(super) fn far_call<C: FarCall>(routes: Routes) -> Routes {
     let path = format!("/v1/models/{{model}}/{}", C::NAME);
-    routes.need(Need::Nothing).raw(Method::POST, &path, visit::<C>)
+    let shape = Shape::between_controllers::<C, C::Reply>();
+    routes.need(Need::Nothing).raw(Method::POST, &path, shape, visit::<C>)
 }
 
 async fn visit<C: FarCall>(
@@ -132,7 +133,7 @@ async fn reach(request: &ModelCaller, ticket: &Ticket) -> Result<(), Refusal> {
     })
 }
 
-async fn consume(request: ModelCaller, call: Consume) -> Result<(AppName, Consumption), Refusal> {
+async fn consume(request: ModelCaller, call: Consume) -> Result<Saas, Refusal> {
     reach(&request, &call.ticket).await?;
     request.change(|model, context| call.apply(model, context)).await
 }

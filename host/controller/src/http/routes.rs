@@ -14,7 +14,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodFilter, MethodRouter, get, on, post},
 };
-use coven_api::{Call, MAX_REQUEST, ModelCall, ROUTES_PATH, only_reads};
+use coven_api::{Call, MAX_REQUEST, ModelCall, only_reads};
 pub use coven_model::access::Need;
 use coven_model::{
     CloudName, Model, Refusal, RefusalKind, RequestId, Secret, UserName, audit,
@@ -26,11 +26,13 @@ use coven_model::{
 use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 
+pub use super::openapi::Shape;
 use super::{
     Peer,
     access::{Pass, Rule},
     forward::Elsewhere,
     health::HEALTH_PATH,
+    openapi::Listed,
     raw,
 };
 use crate::{controller::Controller, live_model::LiveModel};
@@ -44,17 +46,21 @@ impl From<Refusal> for Failure {
     }
 }
 
+pub fn status_of(kind: RefusalKind) -> StatusCode {
+    match kind {
+        RefusalKind::Invalid => StatusCode::BAD_REQUEST,
+        RefusalKind::Unauthenticated => StatusCode::UNAUTHORIZED,
+        RefusalKind::Forbidden => StatusCode::FORBIDDEN,
+        RefusalKind::NotFound => StatusCode::NOT_FOUND,
+        RefusalKind::Conflict => StatusCode::CONFLICT,
+        RefusalKind::Unsupported => StatusCode::UNPROCESSABLE_ENTITY,
+        RefusalKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        let status = match self.0.kind {
-            RefusalKind::Invalid => StatusCode::BAD_REQUEST,
-            RefusalKind::Unauthenticated => StatusCode::UNAUTHORIZED,
-            RefusalKind::Forbidden => StatusCode::FORBIDDEN,
-            RefusalKind::NotFound => StatusCode::NOT_FOUND,
-            RefusalKind::Conflict => StatusCode::CONFLICT,
-            RefusalKind::Unsupported => StatusCode::UNPROCESSABLE_ENTITY,
-            RefusalKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        };
+        let status = status_of(self.0.kind);
         let passed_on = self.0.elsewhere.map(|seat| Extension(Elsewhere(seat, self.0.clone())));
         (status, passed_on, Json(self.0)).into_response()
     }
@@ -144,8 +150,7 @@ pub async fn read(body: Body) -> Result<Bytes, Refusal> {
 
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Refusal> {
     serde_json::from_slice(json).map_err(|error| {
-        let reason = error.to_string();
-        Refusal::invalid(format!("malformed request: {}", text::shorten(&reason, 300)))
+        Refusal::invalid(format!("malformed request: {}", text::shorten(&error.to_string(), 300)))
     })
 }
 
@@ -216,17 +221,10 @@ pub struct Stranger {
     pub address: Option<IpAddr>,
 }
 
-#[derive(Clone, Serialize)]
-struct Listed {
-    method: String,
-    path: String,
-    need: Need,
-}
-
 #[derive(Default)]
 pub struct Routes {
-    router: Router<Arc<Controller>>,
-    listed: Vec<Listed>,
+    pub router: Router<Arc<Controller>>,
+    pub listed: Vec<Listed>,
     need: Need,
 }
 
@@ -244,31 +242,38 @@ impl Routes {
         mut self,
         method: Method,
         path: &str,
-        rule: Rule,
+        (rule, shape): (Rule, Shape),
         route: MethodRouter<Arc<Controller>>,
     ) -> Self {
-        self.listed.push(Listed { method: method.to_string(), path: path.into(), need: rule.need });
+        let Rule { need, only_reads, .. } = rule;
+        self.listed.push(Listed { method, path: path.into(), need, only_reads, shape });
         Self { router: self.router.route(path, route.route_layer(Extension(rule))), ..self }
     }
 
-    fn add_call(self, path: &str, need: Need, route: MethodRouter<Arc<Controller>>) -> Self {
+    fn add_call(
+        self,
+        path: &str,
+        need: Need,
+        shape: Shape,
+        route: MethodRouter<Arc<Controller>>,
+    ) -> Self {
         let name = path.rsplit('/').next().unwrap_or(path);
         let rule = Rule { name: name.into(), need, only_reads: only_reads(name) };
-        self.add(Method::POST, path, rule, route)
+        self.add(Method::POST, path, (rule, shape), route)
     }
 
-    /// A route that is not JSON in and JSON out.
-    pub fn raw<H, T>(self, method: Method, path: &str, handler: H) -> Self
+    /// A route whose handler reads the request itself.
+    pub fn raw<H, T>(self, method: Method, path: &str, shape: Shape, handler: H) -> Self
     where
         H: axum::handler::Handler<T, Arc<Controller>>,
         T: 'static,
     {
         let erased: raw::Handler =
             Arc::new(move |request, state| Box::pin(handler.clone().call(request, state)));
-        self.raw_route(method, path, erased)
+        self.raw_route(method, path, shape, erased)
     }
 
-    fn raw_route(self, method: Method, path: &str, handler: raw::Handler) -> Self {
+    fn raw_route(self, method: Method, path: &str, shape: Shape, handler: raw::Handler) -> Self {
         let need = self.need;
         // What only a superuser may fetch is worth a line in the audit log.
         let only_reads = method == Method::GET && need != Need::Superuser;
@@ -277,7 +282,7 @@ impl Routes {
             raw::serve(need, handler, controller, request)
         };
         let filter = MethodFilter::try_from(method.clone()).unwrap_or(MethodFilter::POST);
-        self.add(method, path, rule, on(filter, route))
+        self.add(method, path, (rule, shape), on(filter, route))
     }
 
     /// A call that needs no user's token, since its handler checks some other proof.
@@ -285,10 +290,10 @@ impl Routes {
     where
         F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
     {
-        self.open_route(&C::path(), erase(handler))
+        self.open_route(&C::path(), Shape::call::<C, C::Reply>(), erase(handler))
     }
 
-    fn open_route(self, path: &str, handler: Handler<Stranger>) -> Self {
+    fn open_route(self, path: &str, shape: Shape, handler: Handler<Stranger>) -> Self {
         let route = move |State(controller): State<Arc<Controller>>,
                           Extension(Peer(address)): Extension<Peer>,
                           body: Body| async move {
@@ -296,39 +301,30 @@ impl Routes {
             let work = handler(Stranger { controller, address }, &json)?;
             finish(work).await
         };
-        self.add_call(path, Need::Nothing, post(route))
-    }
-
-    /// Adds a last route, which lists them all.
-    pub fn into_router(self) -> Router<Arc<Controller>> {
-        let (method, need, mut listed) = (Method::GET, Need::Superuser, self.listed.clone());
-        listed.push(Listed { method: method.to_string(), path: ROUTES_PATH.into(), need });
-        let listed: Arc<[Listed]> = listed.into();
-        let list = move || async move { Json(listed.to_vec()) };
-        self.need(need).raw(method, ROUTES_PATH, list).router
+        self.add_call(path, Need::Nothing, shape, post(route))
     }
 
     pub fn call<C: Call, F>(self, handler: fn(Caller, C) -> F) -> Self
     where
         F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
     {
-        self.route(&C::path(), erase(handler))
+        self.route(&C::path(), Shape::call::<C, C::Reply>(), erase(handler))
     }
 
-    fn route(self, path: &str, handler: Handler<Caller>) -> Self {
+    fn route(self, path: &str, shape: Shape, handler: Handler<Caller>) -> Self {
         let route = move |caller: Caller, body: Body| serve(caller.clone(), caller, handler, body);
         let need = self.need;
-        self.add_call(path, need, post(route))
+        self.add_call(path, need, shape, post(route))
     }
 
     pub fn model_call<C: ModelCall, F>(self, handler: fn(ModelCaller, C) -> F) -> Self
     where
         F: Future<Output = Result<C::Reply, Refusal>> + Send + 'static,
     {
-        self.model_route(C::NAME, erase(handler))
+        self.model_route(C::NAME, Shape::call::<C, C::Reply>(), erase(handler))
     }
 
-    fn model_route(self, name: &str, handler: Handler<ModelCaller>) -> Self {
+    fn model_route(self, name: &str, shape: Shape, handler: Handler<ModelCaller>) -> Self {
         let route = move |caller: Caller, Path(model): Path<String>, body: Body| async move {
             let live = caller.controller.model(model.parse()?)?;
             let (held, only_reads) = (live.clone(), caller.pass.rule.only_reads);
@@ -339,7 +335,7 @@ impl Routes {
             }
         };
         let need = self.need;
-        self.add_call(&format!("/v1/models/{{model}}/{name}"), need, post(route))
+        self.add_call(&format!("/v1/models/{{model}}/{name}"), need, shape, post(route))
     }
 
     /// A call that is nothing but a command of the model's.

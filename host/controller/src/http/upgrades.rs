@@ -1,8 +1,10 @@
 //! Replacing the controller's program, its relays' and its models' agents.
 
-use coven_api::calls::{Program, ShowProgram, UpgradeAgents, UpgradeController, UpgradeModel};
+use coven_api::calls::{
+    AgentsDue, Program, RelayUpgrade, ShowProgram, UpgradeAgents, UpgradeController, UpgradeModel,
+};
 use coven_model::{
-    CloudName, Refusal,
+    Refusal,
     upgrade::{Agents, Version, check_step},
 };
 use futures_util::future::join_all;
@@ -67,7 +69,7 @@ async fn upgrade_controller(caller: Caller, call: UpgradeController) -> Result<V
 }
 
 /// The controller never runs an agent, since a model's admin may send one.
-fn check_agents(caller: &Caller, agents: &Agents) -> Result<(), Refusal> {
+pub(super) fn check_agents(caller: &Caller, agents: &Agents) -> Result<(), Refusal> {
     agents.iter().try_for_each(|(arch, blob)| {
         caller.require_own_blob(*blob)?;
         require_arch("the agent", &caller.controller.blob(*blob)?, *arch)
@@ -77,7 +79,7 @@ fn check_agents(caller: &Caller, agents: &Agents) -> Result<(), Refusal> {
 async fn upgrade_agents(
     caller: Caller,
     UpgradeAgents { agents }: UpgradeAgents,
-) -> Result<Vec<(CloudName, Result<bool, String>)>, Refusal> {
+) -> Result<Vec<RelayUpgrade>, Refusal> {
     let controller = &caller.controller;
     check_agents(&caller, &agents)?;
     let registry = controller.registry.read();
@@ -93,13 +95,17 @@ async fn upgrade_agents(
     let (clouds, upgrades): (Vec<_>, Vec<_>) = installed
         .map(|(cloud, relay)| (cloud.clone(), relays::upgrade(controller, relay, &agents)))
         .unzip();
-    let outcomes = join_all(upgrades).await.into_iter();
-    let outcomes = outcomes.map(|outcome| outcome.map_err(|error| relays::describe(&error)));
-    Ok(clouds.into_iter().zip(outcomes).collect())
+    let outcomes = clouds.into_iter().zip(join_all(upgrades).await);
+    let outcomes = outcomes.map(|(cloud, outcome)| RelayUpgrade {
+        cloud,
+        replaced: matches!(outcome, Ok(true)),
+        failure: outcome.err().map(|error| relays::describe(&error)),
+    });
+    Ok(outcomes.collect())
 }
 
-async fn upgrade_model(request: ModelCaller, call: UpgradeModel) -> Result<usize, Refusal> {
+async fn upgrade_model(request: ModelCaller, call: UpgradeModel) -> Result<AgentsDue, Refusal> {
     check_agents(&request.caller, &call.agents)?;
     let own = own_version()?;
-    request.change(move |model, _| call.apply(model, &own)).await
+    request.change(move |model, _| call.apply(model, &own).map(|due| AgentsDue { due })).await
 }

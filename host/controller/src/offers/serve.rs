@@ -52,7 +52,7 @@ impl Visit {
             let mut state = offering(&self.controller, self.live.uuid)?.state.watch();
             let model = state.borrow_and_update().clone();
             let publication = model.publication(self.pass, &registry)?;
-            if known.is_none_or(|known| known != publication.digest()) {
+            if known.is_none_or(|known| known != publication.digest) {
                 return Ok(publication);
             }
             tokio::select! {

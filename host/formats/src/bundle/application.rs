@@ -71,10 +71,14 @@ impl Reader<'_> {
                     app.trust = trust.filter(|trust| trust.value).map(|trust| trust.place);
                 }
                 "annotations" => self.annotations(node, &mut app.annotations),
-                "offers" => self.merge(node, &mut app.offers, |reader, key, node| {
-                    let name = reader.take(node, node.parse_key(key.trim()))?;
-                    Some((name, (!node.is_null()).then(|| reader.offer(node))))
-                }),
+                "offers" => {
+                    let earlier = app.offers.clone();
+                    self.merge(node, &mut app.offers, |reader, key, node| {
+                        let name = reader.take(node, node.parse_key(key.trim()))?;
+                        let old = earlier.get(&name).map(|it| it.value.clone()).unwrap_or_default();
+                        Some((name, (!node.is_null()).then(|| reader.offer(old, node))))
+                    });
+                }
                 _ if node.map().is_ok_and(|map| map.iter().next().is_none()) => {}
                 _ => {
                     let refusal = Refusal::unsupported(format!("coven does not have {key:?}"));
@@ -141,8 +145,7 @@ impl Reader<'_> {
         sources
     }
 
-    fn offer(&mut self, node: &Node) -> Placed<Offer> {
-        let mut offer = Offer::default();
+    fn offer(&mut self, mut offer: Offer, node: &Node) -> Placed<Offer> {
         for (key, node) in self.fields(node, &keys::OFFER).unwrap_or_default() {
             match key {
                 "endpoints" => {

@@ -131,7 +131,7 @@ impl Site {
         let Reading { bundle, faults, .. } = self.load(text);
         assert!(faults.is_empty(), "{faults:?}");
         let call = DiffBundle { bundle, annotations: true, ..DiffBundle::default() };
-        json!(call.answer(&self.model).unwrap().unwrap())
+        json!(call.answer(&self.model).unwrap())["diff"].take()
     }
 
     fn export(&self) -> String {

@@ -21,7 +21,7 @@ const MAX_OUTPUT: usize = 20;
 const MAX_PORT_RANGES: usize = 1000;
 
 fn tidy(message: &str) -> String {
-    text::shorten(&text::printable(message), MAX_MESSAGE).into_owned()
+    text::excerpt(message, MAX_MESSAGE)
 }
 
 fn check_size(data: &Data, what: &str) -> Result<(), Refusal> {

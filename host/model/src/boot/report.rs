@@ -122,7 +122,7 @@ impl BootReport {
                 return Some(after);
             }
             if said.starts_with(failed) && news {
-                self.trouble = Some(text::shorten(&text::printable(said), MAX_TEXT).into());
+                self.trouble = Some(text::excerpt(said, MAX_TEXT));
                 return Some(before);
             }
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Bundle, Change, Faults, MachineMap, Placed, matching::Machines};
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// Adds what the model lacks, and sets what the bundle gives. It removes nothing.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DeployBundle {
     pub bundle: Bundle,
@@ -39,8 +40,9 @@ pub struct Fetched {
     pub faults: Faults,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "BundleOutcome")]
 pub enum Outcome {
     Changes(Vec<Change>),
     /// Nothing has changed.

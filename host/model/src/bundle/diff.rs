@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -20,7 +21,7 @@ use crate::{
     trust,
 };
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct DiffBundle {
     pub bundle: Bundle,
@@ -30,7 +31,7 @@ pub struct DiffBundle {
 }
 
 /// In the form that Juju prints.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Diff {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -43,7 +44,9 @@ pub struct Diff {
     saas: BTreeMap<AppName, Differences>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 enum Additions {
     #[serde(rename = "bundle-additions")]
     Bundle,
@@ -51,14 +54,16 @@ enum Additions {
     Model,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "DiffSide")]
 enum Side {
     Bundle,
     Model,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(inline)]
 struct Pair<T> {
     bundle: Option<T>,
     model: Option<T>,
@@ -66,7 +71,7 @@ struct Pair<T> {
 
 type Pairs<T> = BTreeMap<String, Pair<T>>;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 struct Differences {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -116,15 +121,22 @@ fn pairs<T: PartialEq>(
     keys.into_iter().filter_map(pair).collect()
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Comparison {
+    Diff(Diff),
+    /// The bundle is at fault in itself.
+    Faults(Faults),
+}
+
 impl DiffBundle {
-    /// The inner error is of a bundle that is at fault in itself.
-    pub fn answer(&self, model: &Model) -> Result<Result<Diff, Faults>, Refusal> {
+    pub fn answer(&self, model: &Model) -> Result<Comparison, Refusal> {
         self.bundle.check_size()?;
         let (bundle, mut faults) = (&self.bundle, Faults::default());
         let layout = bundle.layout(&mut faults);
         self.machines.check(bundle, model, &mut faults);
         if !faults.is_empty() {
-            return Ok(Err(faults));
+            return Ok(Comparison::Faults(faults));
         }
         let machines = self.machines(&layout, model)?;
         let mut diff = Diff { machines, saas: self.saas(model), ..Diff::default() };
@@ -156,7 +168,7 @@ impl DiffBundle {
                 add(Additions::Model, [found.provider.to_string(), found.requirer.to_string()]);
             }
         }
-        Ok(Ok(diff))
+        Ok(Comparison::Diff(diff))
     }
 
     /// The client has written the bundle's URLs as the model does.

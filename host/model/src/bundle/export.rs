@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{DIGEST_MARK, Host, MachineKey, Sources, Target};
@@ -15,7 +16,7 @@ use crate::{
     storage::Directives,
 };
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ExportBundle {
     /// Also gives the options that are at their charms' defaults.
@@ -23,7 +24,7 @@ pub struct ExportBundle {
 }
 
 /// Each part serializes as a document of a bundle.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Export {
     pub bundle: Document,
     /// What Juju takes only in an overlay.
@@ -35,8 +36,9 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
+#[schemars(rename = "ExportedBundle")]
 pub struct Document {
     default_base: Base,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -48,8 +50,9 @@ pub struct Document {
     relations: Vec<[String; 2]>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "ExportedApplication")]
 struct Application {
     charm: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -78,8 +81,9 @@ struct Application {
     trust: bool,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
+#[schemars(rename = "ExportedMachine")]
 struct Machine {
     #[serde(skip_serializing_if = "is_default")]
     base: Option<Base>,
@@ -89,12 +93,12 @@ struct Machine {
     annotations: Data,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Overlay {
     applications: BTreeMap<AppName, Exposed>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 struct Exposed {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -103,7 +107,8 @@ struct Exposed {
     offers: BTreeMap<crate::OfferName, super::Offer>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "ExportedSaas")]
 struct Saas {
     url: crate::offers::OfferUrl,
 }

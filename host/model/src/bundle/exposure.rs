@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Application;
 use crate::{EndpointName, firewall, spaces::Space, state::Exposure};
 
 /// Who may reach one endpoint. With neither, anyone.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case")]
 pub struct Sources {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]

@@ -22,10 +22,11 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 pub use change::Change;
 pub use deploy::{DeployBundle, Fetched, Outcome};
-pub use diff::{Diff, DiffBundle};
+pub use diff::{Comparison, Diff, DiffBundle};
 pub use export::{Export, ExportBundle};
 pub use exposure::Sources;
 pub use fault::{Faults, Place, Placed};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use target::{Host, MachineKey, MachineMap, Target};
 
@@ -48,8 +49,8 @@ const MAX_RELATIONS: usize = 5000;
 pub const DIGEST_MARK: &str = "sha256:";
 
 /// With its overlays merged and its includes read.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Bundle {
     pub default_base: Option<Base>,
     pub applications: BTreeMap<AppName, Application>,
@@ -62,8 +63,9 @@ pub struct Bundle {
     pub incomplete: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+#[schemars(rename = "BundleApplication")]
 pub struct Application {
     pub place: Place,
     /// None only where a fault has been reported.
@@ -94,7 +96,7 @@ pub struct Application {
     pub offers: BTreeMap<OfferName, Placed<Offer>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CharmRef {
     /// The client turns this into an [`Self::Archive`].
@@ -107,7 +109,7 @@ pub enum CharmRef {
 }
 
 /// Where a resource comes from.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Supply {
     /// The client uploads it, once the bundle has been checked.
@@ -115,8 +117,9 @@ pub enum Supply {
     Ready(Wanted),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "BundleMachine")]
 pub struct Machine {
     pub place: Place,
     pub base: Option<Base>,
@@ -124,8 +127,9 @@ pub struct Machine {
     pub annotations: Data,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(rename = "BundleOffer")]
 pub struct Offer {
     pub endpoints: Vec<EndpointName>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]

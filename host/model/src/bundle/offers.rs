@@ -39,7 +39,7 @@ impl Run<'_> {
             let consume = Consume { ticket: ticket.clone(), name: Some(name.clone()) };
             let consumed = self.faults.check(place, consume.apply(&mut self.model, self.context));
             let url = ticket.url.clone();
-            self.changes.extend(consumed.map(|(name, _)| Change::Consume { name, url }));
+            self.changes.extend(consumed.map(|saas| Change::Consume { name: saas.name, url }));
         }
         request.bundle.saas.keys().all(|name| request.tickets.contains_key(name))
     }

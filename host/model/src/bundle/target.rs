@@ -2,13 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    AppName, MachineId, Refusal, UnitName,
-    ids::{as_text, plain_number},
-    text,
-};
+use crate::{AppName, MachineId, Refusal, UnitName, ids::plain_number, text, wire::as_text};
 
 /// A key under `machines`. It means nothing outside its bundle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,7 +28,7 @@ impl fmt::Display for MachineKey {
     }
 }
 
-as_text!(MachineKey);
+as_text!(MachineKey, "0");
 
 /// One item of `to`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,10 +89,10 @@ impl fmt::Display for Target {
     }
 }
 
-as_text!(Target);
+as_text!(Target as BundlePlacement, "lxd:0");
 
 /// The value of `--map-machines`, such as `existing,3=4`.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MachineMap {
     /// Each of the bundle's machines is the model's of the same number, if there is one.
     pub existing: bool,

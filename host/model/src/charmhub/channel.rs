@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{Refusal, ids::as_text};
+use crate::{Refusal, wire::as_text};
 
 /// From the safest to the riskiest.
 pub const RISKS: [&str; 4] = ["stable", "candidate", "beta", "edge"];
@@ -83,7 +83,7 @@ impl fmt::Display for Channel {
     }
 }
 
-as_text!(Channel);
+as_text!(Channel, "14/stable");
 
 #[cfg(test)]
 mod tests {

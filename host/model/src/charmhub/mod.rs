@@ -7,6 +7,7 @@ use std::str::FromStr;
 
 pub use channel::{Channel, RISKS};
 pub use package::{Carried, Kind, Package, Place, choose, not_released, preference};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
 };
 
 /// The one way in which a request names a charm.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum CharmSource {
     /// Uploaded as a blob.
@@ -24,7 +25,7 @@ pub enum CharmSource {
 }
 
 /// What is left out is the model's or the store's to choose.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StoreQuery {
     pub name: AppName,
@@ -80,7 +81,7 @@ impl FromStr for StoreQuery {
 }
 
 /// What an application that came from the store follows there.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
     /// The store's own, which outlasts a change of name.
     pub id: String,
@@ -104,7 +105,8 @@ impl Application {
 }
 
 /// One revision in the store, as it was found.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "CharmRelease")]
 pub struct Release {
     /// In the store, where it can differ from the name in the charm's metadata.
     pub name: AppName,
@@ -114,7 +116,7 @@ pub struct Release {
     pub origin: Origin,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Resolved {
     Charm(Box<ResolvedCharm>),
@@ -122,7 +124,7 @@ pub enum Resolved {
 }
 
 /// A charm whose archive the controller holds.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ResolvedCharm {
     pub charm: Charm,
     pub archive: Digest,
@@ -158,7 +160,7 @@ impl ResolvedCharm {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct StoreBundle {
     pub name: AppName,
     pub revision: u32,

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -9,12 +10,14 @@ use crate::{
     observed::Observed,
     provider::ErrorKind,
     state::{Life, Machine},
+    wire,
 };
 
 /// As much of a model's records as a list of models shows.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Outline {
     pub life: Life,
+    #[schemars(with = "wire::Time")]
     pub created: Timestamp,
     /// Each with its number of cores, or 0 while that is unknown.
     pub machines: BTreeMap<MachineId, u32>,
@@ -42,7 +45,7 @@ impl Outline {
 }
 
 /// As much of what was observed of a model as matters outside it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Presence {
     /// The agents that are connected, each with the address that it dialled.
     pub agents: BTreeMap<MachineId, String>,

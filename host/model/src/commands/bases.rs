@@ -3,12 +3,13 @@
 //! The operator upgrades the machine. coven tells its charms before and after, and runs no other
 //! hook in between.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, require_alive};
 use crate::{AppName, Base, MachineId, Model, Refusal, text};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PrepareUpgrade {
     pub machine: MachineId,
@@ -49,7 +50,7 @@ impl Command for PrepareUpgrade {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CompleteUpgrade {
     pub machine: MachineId,
@@ -70,7 +71,7 @@ impl Command for CompleteUpgrade {
 }
 
 /// Chooses the base of the units that are added from now on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetBase {
     pub application: AppName,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{AddUnits, Command, Configure, Context};
@@ -18,7 +19,7 @@ use crate::{
     storage, text,
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Deploy {
     pub charm: CharmSource,
@@ -47,7 +48,7 @@ pub struct Deploy {
     pub bindings: spaces::Bindings,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Deployed {
     pub application: AppName,
     pub charm: CharmUrl,

@@ -1,5 +1,6 @@
 //! What a removal would take with it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, RemoveApplications, RemoveMachines, RemoveUnits};
@@ -10,15 +11,15 @@ use crate::{
     storage::{Fate, StorageId},
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum ShowRemoval {
     Applications(RemoveApplications),
     Machines(RemoveMachines),
     Units(RemoveUnits),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Removal {
     pub applications: Vec<AppName>,
     pub relations: Vec<Relation>,

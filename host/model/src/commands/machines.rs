@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, require_alive, require_batch};
@@ -13,7 +14,7 @@ use crate::{
     text,
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddMachines {
     pub count: u32,
@@ -129,7 +130,7 @@ impl Model {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveMachines {
     pub machines: Vec<MachineId>,
@@ -158,7 +159,7 @@ impl Command for RemoveMachines {
 }
 
 /// Tries again now to start machines. One whose agent never joined gets a new instance.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RetryProvisioning {
     /// With none, every machine that failed to start.

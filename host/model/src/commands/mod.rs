@@ -29,7 +29,7 @@ pub use secrets::{AddSecret, GrantSecret, RemoveSecret, RevokeSecret, UpdateSecr
 use serde::{Serialize, de::DeserializeOwned};
 pub use settings::{ConfigureModel, DestroyModel, SetConstraints};
 pub use ssh_keys::{AddSshKeys, RemoveSshKeys, SshKey};
-pub use tasks::{CancelTasks, Enqueued, Exec, RunAction};
+pub use tasks::{CancelTasks, Enqueued, Exec, QueuedTask, RunAction};
 pub use units::{AddUnits, RemoveUnits, Resolve, UnitRef};
 
 use crate::{Model, Refusal, Timestamp, manifest::Manifest, state::Life};

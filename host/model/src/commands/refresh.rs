@@ -6,6 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Configure, Context, deploy::fit_constraints};
@@ -20,7 +21,7 @@ use crate::{
 };
 
 /// An application that is being removed may be refreshed too, to mend the hook that holds it up.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Refresh {
     pub application: AppName,
@@ -54,7 +55,7 @@ pub struct Refresh {
     pub force_units: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Refreshed {
     pub charm: CharmUrl,

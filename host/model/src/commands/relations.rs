@@ -2,15 +2,16 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, require_alive};
 use crate::{
     AppName, EndpointName, Model, Refusal, RelationId,
     charm::{Endpoint, Role, Scope},
-    ids::as_text,
     state::{Life, Relation, RelationEnd},
     text,
+    wire::as_text,
 };
 
 /// Written `app` or `app:endpoint`.
@@ -66,7 +67,7 @@ impl fmt::Display for EndpointRef {
     }
 }
 
-as_text!(EndpointRef);
+as_text!(EndpointRef, "web:db");
 
 pub(crate) fn no_endpoint<'a>(
     app: &AppName,
@@ -86,7 +87,7 @@ fn ambiguous<'a>(
         .hint(format!("name one of {}", text::list(choices.map(|choice| format!("\"{choice}\"")))))
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Integrate {
     pub ends: [EndpointRef; 2],
@@ -212,7 +213,7 @@ impl Model {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveRelation {
     pub ends: [EndpointRef; 2],

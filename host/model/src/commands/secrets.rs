@@ -1,5 +1,6 @@
 //! The secrets that a model's users own.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context};
@@ -51,7 +52,7 @@ fn name(given: &str) -> Result<String, Refusal> {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddSecret {
     pub name: String,
@@ -76,7 +77,7 @@ impl AddSecret {
 }
 
 /// What is none stays as it is.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct UpdateSecret {
     /// A name or a URI.
@@ -103,7 +104,7 @@ impl Command for UpdateSecret {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveSecret {
     pub secret: String,
@@ -127,7 +128,7 @@ impl Command for RemoveSecret {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GrantSecret {
     pub secret: String,
@@ -148,7 +149,7 @@ impl Command for GrantSecret {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RevokeSecret {
     pub secret: String,

@@ -1,5 +1,6 @@
 //! Commands about the model as a whole.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context};
@@ -7,7 +8,7 @@ use crate::{
     AppName, Model, Refusal, config::Settings, constraints::Constraints, state::Life, storage::Fate,
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ConfigureModel {
     #[serde(default)]
@@ -35,7 +36,7 @@ impl Command for ConfigureModel {
 }
 
 /// Replaces the constraints for machines that are added from now on.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetConstraints {
     /// With none, the model's.
@@ -64,7 +65,7 @@ impl Command for SetConstraints {
 }
 
 /// Removes everything in a model. The model itself goes once its cloud is clean.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DestroyModel {
     /// Runs no more hooks, and waits for no agent.

@@ -6,6 +6,7 @@ use base64::{
     Engine,
     engine::general_purpose::{STANDARD, STANDARD_NO_PAD},
 };
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -70,7 +71,7 @@ fn position(keys: &[String], name: &str) -> Option<usize> {
     keys.iter().position(|line| line.parse::<SshKey>().is_ok_and(|key| key.is_named(name)))
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddSshKeys {
     pub keys: Vec<String>,
@@ -99,7 +100,7 @@ impl Command for AddSshKeys {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveSshKeys {
     /// Each a fingerprint, a comment or a whole key.

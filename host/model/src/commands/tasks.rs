@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, UnitRef};
@@ -15,11 +16,17 @@ use crate::{
 };
 
 /// As in Juju, a target that cannot have its task does not keep the others from theirs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Enqueued {
     pub operation: OperationId,
-    pub tasks: Vec<(TaskId, Target)>,
+    pub tasks: Vec<QueuedTask>,
     pub rejections: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct QueuedTask {
+    pub id: TaskId,
+    pub target: Target,
 }
 
 fn enqueue(
@@ -43,10 +50,11 @@ fn enqueue(
     }
     rejections.dedup();
     let (operation, tasks) = model.enqueue(action, jobs.into_iter().collect(), &rejections, now)?;
+    let tasks = tasks.into_iter().map(|(id, target)| QueuedTask { id, target }).collect();
     Ok(Enqueued { operation, tasks, rejections })
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunAction {
     pub units: Vec<UnitRef>,
@@ -85,7 +93,7 @@ impl Command for RunAction {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Exec {
     /// A script for the shell.
@@ -132,7 +140,7 @@ impl Command for Exec {
 }
 
 /// A pending task is cancelled at once. A running one is aborting until its agent has ended it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CancelTasks {
     pub tasks: Vec<TaskId>,

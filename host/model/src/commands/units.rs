@@ -2,17 +2,18 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Command, Context, require_alive, require_batch};
 use crate::{
     AppName, MachineId, Model, Refusal, Timestamp, UnitName,
-    ids::as_text,
     placement::Placement,
     ports::OpenPorts,
     state::{Activity, Entity, Event, Life, Resolution, Side, Unit},
     storage::Fate,
     subordinates::follows_principals,
+    wire::as_text,
 };
 
 /// A unit as an operator names it: `db/0` or `db/leader`.
@@ -54,13 +55,13 @@ impl fmt::Display for UnitRef {
     }
 }
 
-as_text!(UnitRef);
+as_text!(UnitRef, "db/leader");
 
 fn resolve_all(units: &[UnitRef], model: &Model) -> Result<Vec<UnitName>, Refusal> {
     units.iter().map(|unit| unit.resolve(model)).collect()
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddUnits {
     pub application: AppName,
@@ -150,7 +151,7 @@ impl Model {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveUnits {
     pub units: Vec<UnitRef>,
@@ -179,7 +180,7 @@ impl Command for RemoveUnits {
 }
 
 /// Has units run their failed hooks again now, or skip them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Resolve {
     /// With none, every unit in error.

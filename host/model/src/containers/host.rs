@@ -37,7 +37,7 @@ impl Host {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub enum HostState {
     Waiting,
     /// With what the agent is doing.
@@ -95,7 +95,7 @@ pub enum HostReport {
 }
 
 fn tidy(words: &str) -> String {
-    text::shorten(&text::printable(words), MAX_WORDS).into()
+    text::excerpt(words, MAX_WORDS)
 }
 
 impl Model {

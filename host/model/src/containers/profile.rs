@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Refusal, charm::Charm, text};
@@ -13,7 +14,7 @@ const ALLOWED_DEVICES: [&str; 4] = ["gpu", "unix-block", "unix-char", "usb"];
 const RESERVED_KEYS: [&str; 3] = ["boot", "limits", "migration"];
 
 /// The content of `lxd-profile.yaml`, in the form that LXD takes.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct LxdProfile {
     pub config: BTreeMap<String, String>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Manifest;
@@ -10,7 +11,7 @@ use crate::{Secret, cloud::Credential};
 /// The variables of the environment, or of one profile in a file.
 pub type Variables = BTreeMap<String, Secret>;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "kebab-case", deny_unknown_fields)]
 pub struct Autoload {
     /// This and the next are variables, of which the first that is set counts.

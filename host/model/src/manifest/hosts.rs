@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use url::Url;
 
-use crate::{Refusal, ids::as_text};
+use crate::{Refusal, wire::as_text};
 
 /// An origin such as `https://images.example.com`, or all below a domain: `*.example.com`.
 /// The scheme is `https` unless it is given.
@@ -52,4 +52,4 @@ impl fmt::Display for HostPattern {
     }
 }
 
-as_text!(HostPattern);
+as_text!(HostPattern, "*.images.example.com");

@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use crate::{Refusal, ids::as_text};
+use crate::{Refusal, wire::as_text};
 
 /// Such as `Bearer {token}`. A slot may have alternatives, of which the first with a value is
 /// used: `{project-domain|domain|'Default'}`. Values are put in once, and never read as templates.
@@ -67,4 +67,4 @@ impl fmt::Display for Template {
     }
 }
 
-as_text!(Template);
+as_text!(Template, "Bearer {token}");

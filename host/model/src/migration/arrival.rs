@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Papers;
@@ -15,7 +16,7 @@ use crate::{
 
 /// What things are to be called at the target. A cloud or credential that is named here, and
 /// that the target has, is used in place of the source's.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Mapping {
     pub name: Option<ModelName>,
@@ -23,8 +24,9 @@ pub struct Mapping {
     pub credential: Option<CredentialName>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "ArrivalStage")]
 pub enum Stage {
     Expected,
     /// Its records and its claim are stored, but it is not run.
@@ -51,7 +53,7 @@ pub struct Arrival {
 }
 
 /// The target's consent.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Welcome {
     /// Where the model's machines are to find it.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Migration, Outcome, Phase, Welcome};
@@ -15,7 +16,7 @@ use crate::{
 };
 
 /// All that a model needs of its controller, besides its own records and blobs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Papers {
     /// Of coven, at the source.

@@ -30,7 +30,7 @@ use crate::{
 /// How long the source waits for a silent target, when it is free to give up.
 pub const PATIENCE: SignedDuration = SignedDuration::from_mins(2);
 
-crate::status::named! {
+crate::wire::named! {
     /// In order. Before the decision, any phase may lead to `Withdrawing` instead of the next.
     Phase {
         Checking = "checking",

@@ -1,6 +1,7 @@
 //! What the operator of a consuming model can do.
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Consumed, Endpoints, Home, OfferUrl, Remote, Source};
@@ -15,7 +16,7 @@ use crate::{
 const MAX_ENDPOINTS: usize = 1000;
 
 /// What a user takes from an offer's controller to the model that is to consume it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ticket {
     pub url: OfferUrl,
@@ -40,7 +41,7 @@ pub(super) fn check_endpoints(endpoints: &Endpoints) -> Result<(), Refusal> {
 }
 
 /// Gives an offer a name in this model, under which applications can be related to it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Consume {
     pub ticket: Ticket,
@@ -49,7 +50,7 @@ pub struct Consume {
 }
 
 /// What [`Consume`] did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Consumption {
     Added,
@@ -58,8 +59,14 @@ pub enum Consumption {
     Unchanged,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Saas {
+    pub name: AppName,
+    pub change: Consumption,
+}
+
 impl Command for Consume {
-    type Reply = (AppName, Consumption);
+    type Reply = Saas;
 
     fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Self::Reply, Refusal> {
         model.require_alive()?;
@@ -68,10 +75,10 @@ impl Command for Consume {
             // The old token stays, since the offer knows the relations by it.
             let home = self.ticket.home.vetted()?;
             let Some(consumed) = model.consumed_mut(&name).filter(|it| it.home != home) else {
-                return Ok((name, Consumption::Unchanged));
+                return Ok(Saas { name, change: Consumption::Unchanged });
             };
             consumed.home = home;
-            return Ok((name, Consumption::Updated));
+            return Ok(Saas { name, change: Consumption::Updated });
         }
         let Ticket { url, home, model: offering, endpoints, token } = self.ticket;
         if offering == model.info.uuid {
@@ -91,12 +98,12 @@ impl Command for Consume {
         let source = Source::Offer(Box::new(consumed));
         let remote = Remote { life: Life::Alive, created, model: offering, endpoints, source };
         model.remotes.insert(name.clone(), remote);
-        Ok((name, Consumption::Added))
+        Ok(Saas { name, change: Consumption::Added })
     }
 }
 
 /// Relates an application to an offer, which is consumed first unless it is already.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct IntegrateOffer {
     pub local: EndpointRef,
@@ -112,14 +119,14 @@ impl Command for IntegrateOffer {
 
     fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Relation, Refusal> {
         let name = model.remotes.keys().find(|name| model.stands_for(name, &self.ticket)).cloned();
-        let (app, _) = Consume { ticket: self.ticket, name }.apply(model, context)?;
+        let app = Consume { ticket: self.ticket, name }.apply(model, context)?.name;
         let ends = [self.local, EndpointRef { app, endpoint: self.endpoint }];
         Integrate { ends, via: self.via }.apply(model, context)
     }
 }
 
 /// Stops consuming offers, and removes the relations with them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveSaas {
     pub names: Vec<AppName>,

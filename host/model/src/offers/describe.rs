@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Endpoints, Hold, OfferUrl};
 use crate::{
-    AppName, EndpointName, Model, ModelUuid, RelationId, Timestamp, UserName, charm::CharmUrl,
-    registry::Registry, status::named,
+    AppName, EndpointName, Model, ModelUuid, RelationId, Timestamp, UserName,
+    charm::CharmUrl,
+    registry::Registry,
+    wire::{self, named},
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct OfferDetails {
     pub url: OfferUrl,
     pub model: ModelUuid,
@@ -25,7 +28,7 @@ pub struct OfferDetails {
     pub connections: Vec<Connection>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Connection {
     pub relation: RelationId,
     pub user: UserName,
@@ -36,6 +39,7 @@ pub struct Connection {
     pub endpoint: EndpointName,
     pub state: LinkState,
     pub message: String,
+    #[schemars(with = "wire::Time")]
     pub since: Timestamp,
 }
 

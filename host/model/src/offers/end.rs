@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -17,7 +18,7 @@ const MAX_UNITS: usize = 10_000;
 const MAX_DEPARTED: usize = 16 << 20;
 
 /// It names no application, relation or model, so it cannot speak for any but its own.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct End {
     /// Those in scope, by number.
     pub units: BTreeMap<u32, Data>,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -20,7 +21,7 @@ use crate::{
 const MAX_RELATIONS: usize = 1000;
 
 /// A consumer's request. The reply is the offer's [`Publication`], if there is one to give.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Exchange {
     Tell {
@@ -36,13 +37,15 @@ pub enum Exchange {
 }
 
 /// All that a consumer has with one offer. A relation that is not here has ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub model: ModelUuid,
     pub relations: BTreeMap<RelationId, Wish>,
+    /// Of the rest, as its sender has it.
+    pub digest: Digest,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Wish {
     /// The consumer's application, and its endpoint.
     pub app: AppName,
@@ -54,7 +57,7 @@ pub struct Wish {
 }
 
 /// All that an offer shows one consumer.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Publication {
     pub endpoints: Endpoints,
     pub status: Workload,
@@ -62,24 +65,22 @@ pub struct Publication {
     pub heard: Option<Digest>,
     /// By the consumer's numbers. One that is not here has not been heard of.
     pub relations: BTreeMap<RelationId, Standing>,
+    /// Of the rest, as its sender has it.
+    pub digest: Digest,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "RelationStanding")]
 pub enum Standing {
     Joined(End),
     Held(Hold),
     Ended,
 }
 
+/// Only a sender works one out, since a controller of another release may know other fields.
 fn digest(of: &impl Serialize) -> Digest {
     Digest::of(serde_json::to_vec(of).unwrap_or_default())
-}
-
-impl Publication {
-    pub fn digest(&self) -> Digest {
-        digest(self)
-    }
 }
 
 /// The consumer's side.
@@ -97,8 +98,9 @@ impl Model {
             let offered = offered.endpoint.clone();
             (id, Wish { app, endpoint, offered, end: self.publish_end(id) })
         });
-        let report = Report { model: self.info.uuid, relations: wishes.collect() };
-        Some(match consumed.heard == Some(digest(&report)) {
+        let (model, relations) = (self.info.uuid, wishes.collect());
+        let report = Report { digest: digest(&(model, &relations)), model, relations };
+        Some(match consumed.heard == Some(report.digest) {
             true => Exchange::Ask { known: consumed.known },
             false => Exchange::Tell { revision: self.revision(), report },
         })
@@ -110,8 +112,7 @@ impl Model {
         publication: Publication,
         now: Timestamp,
     ) -> Result<(), Refusal> {
-        let known = publication.digest();
-        let Publication { endpoints, status, heard, relations } = publication;
+        let Publication { endpoints, status, heard, relations, digest: known } = publication;
         check_endpoints(&endpoints)?;
         let Some(remote) = self.remotes.get_mut(name) else { return Ok(()) };
         remote.endpoints = endpoints;
@@ -168,12 +169,10 @@ impl Model {
                 Workload { state: WorkloadState::Unknown, message, since }
             }
         };
-        Ok(Publication {
-            endpoints: self.offered_endpoints(offer),
-            status,
-            heard: pass.heard,
-            relations: pass.relations.iter().map(|(id, made)| (*id, standing(made))).collect(),
-        })
+        let (endpoints, heard) = (self.offered_endpoints(offer), pass.heard);
+        let relations = pass.relations.iter().map(|(id, made)| (*id, standing(made))).collect();
+        let digest = digest(&(&endpoints, &status, heard, &relations));
+        Ok(Publication { endpoints, status, heard, relations, digest })
     }
 
     pub fn hear_consumer(
@@ -196,7 +195,7 @@ impl Model {
             return Err(Refusal::invalid(message));
         }
         (pass.consumer, pass.revision) = (Some(report.model), revision);
-        pass.heard = Some(digest(&report));
+        pass.heard = Some(report.digest);
         self.suspend_unentitled(registry, now);
         for (theirs, made) in std::mem::take(&mut pass.relations) {
             let wish = report.relations.get(&theirs);

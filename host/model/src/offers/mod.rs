@@ -20,7 +20,7 @@ mod record;
 pub(crate) mod tests;
 mod url;
 
-pub use consume::{Consume, Consumption, IntegrateOffer, RemoveSaas, Ticket};
+pub use consume::{Consume, Consumption, IntegrateOffer, RemoveSaas, Saas, Ticket};
 pub use describe::{Connection, LinkState, OfferDetails};
 pub use end::End;
 pub use exchange::{Exchange, Publication, Report, Standing, Wish};
@@ -33,5 +33,5 @@ use crate::text;
 
 /// Makes another model's words fit to store and to show.
 pub fn tidy(words: &str) -> String {
-    text::shorten(&text::printable(words), 1024).into_owned()
+    text::excerpt(words, 1024)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Endpoints, Hold, Offer, OfferUrl, Source, access::barred, tidy};
@@ -14,7 +15,7 @@ use crate::{
 };
 
 /// Offers some of an application's endpoints, or changes which an offer has.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddOffer {
     pub name: OfferName,
@@ -64,7 +65,7 @@ impl Command for AddOffer {
 }
 
 /// Breaks relations with an offer's consumers until they are resumed.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SuspendRelations {
     pub relations: Vec<RelationId>,
@@ -85,7 +86,7 @@ impl Command for SuspendRelations {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ResumeRelations {
     pub relations: Vec<RelationId>,

@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use crate::{
-    ControllerName, EndpointName, ModelName, OfferName, Refusal, UserName, ids::as_text, text,
+    ControllerName, EndpointName, ModelName, OfferName, Refusal, UserName, text, wire::as_text,
 };
 
 /// Written `[controller:][owner/]model.offer`.
@@ -58,4 +58,4 @@ impl fmt::Display for OfferUrl {
     }
 }
 
-as_text!(OfferUrl);
+as_text!(OfferUrl, "admin/prod.db");

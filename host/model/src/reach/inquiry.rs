@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeSet, net::IpAddr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Asker, Direction, Listeners, Patience, Plan};
 use crate::{Digest, Model, Refusal, RelationId};
 
 /// It names no address: the offering model goes by the relation's data.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Inquiry {
     /// By the consumer's number for it.
@@ -18,7 +19,7 @@ pub struct Inquiry {
     pub timeout: Patience,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Testimony {
     /// From the offering side to the consumer.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::SocketAddr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Asker, Direction, Outcome, Trial, addresses::INGRESS, guard::Guard};
@@ -21,8 +22,9 @@ const MAX_FROM_ONE: usize = 64;
 pub type Listeners = BTreeMap<u32, Vec<PortRange>>;
 
 /// How long a connection gets to be answered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "SignedDuration")]
+#[schemars(with = "crate::wire::Duration", inline)]
 pub struct Patience(SignedDuration);
 
 impl TryFrom<SignedDuration> for Patience {

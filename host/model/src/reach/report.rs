@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_TRIALS;
@@ -9,8 +10,11 @@ use crate::{
     AppName, Model, RelationId, UnitName, offers::tidy, ports::PortRange, state::RelationEnd, text,
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "ConnectionOutcome")]
 pub enum Outcome {
     Open,
     /// The machine answered that nothing listens.
@@ -37,7 +41,7 @@ impl fmt::Display for Outcome {
 }
 
 /// One connection. Of a range of ports, the first is tried.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Trial {
     pub from: UnitName,
     pub to: UnitName,
@@ -50,7 +54,7 @@ pub struct Trial {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Direction {
     pub from: AppName,
@@ -61,7 +65,7 @@ pub struct Direction {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
     pub outcome: Outcome,
     pub summary: String,

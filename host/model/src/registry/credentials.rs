@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CredentialId, Registry, clouds::name_models};
@@ -11,14 +12,14 @@ use crate::{CloudName, CredentialName, ModelUuid, Refusal, Secret, UserName, clo
 const MAX_AT_ONCE: usize = 100;
 
 /// What a user's new models on a cloud get when they ask for nothing else.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Preference {
     pub credential: Option<CredentialName>,
     pub region: Option<String>,
 }
 
 /// One part of a [`Preference`].
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Preferred {
     Credential,
@@ -34,7 +35,7 @@ pub struct Candidate {
 }
 
 /// Credentials for one cloud, which are kept all together or not at all.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CredentialSet {
     pub cloud: CloudName,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Registry;
@@ -12,7 +13,7 @@ use crate::{
 };
 
 /// One option, with each value that is set for it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Layers {
     pub default: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -23,14 +24,14 @@ pub struct Layers {
     pub regions: Vec<RegionValue>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RegionValue {
     pub name: String,
     pub value: Value,
 }
 
 /// Changes the defaults of the controller, of a cloud, or of one of its regions.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SetModelDefaults {
     pub cloud: Option<CloudName>,

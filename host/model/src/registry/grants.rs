@@ -1,5 +1,6 @@
 //! Who has what access to the controller, its models and its clouds.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Registry;
@@ -9,8 +10,9 @@ use crate::{
 };
 
 /// Gives a user a level, or takes it away and leaves them the one below.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(rename = "{L}Change")]
 pub struct AccessChange<L> {
     pub user: UserName,
     pub access: L,

@@ -26,6 +26,7 @@ pub use grants::AccessChange;
 pub use models::{Claim, NewModel};
 pub use plugins::{Release, Standing};
 pub use relays::{Relay, RelayKeys, RelaySite};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use trust::{Fingerprint, Policy, Trust};
 pub use users::{INVITATION_LIFE, PasswordHash, Session, User, wrong_login};
@@ -61,7 +62,7 @@ pub struct ControllerInfo {
     pub ssh_keys: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct CredentialId {
     pub cloud: CloudName,
     pub owner: UserName,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{CredentialId, Registry};
@@ -19,7 +20,7 @@ use crate::{
 };
 
 /// Made before a model uses its cloud, and dropped only once it has left nothing there.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Claim {
     pub name: ModelName,
     pub owner: UserName,
@@ -33,7 +34,7 @@ pub struct Claim {
 }
 
 /// A request for a model.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewModel {
     pub name: ModelName,

@@ -5,6 +5,7 @@ use std::{
     fmt,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Fingerprint, Registry};
@@ -14,8 +15,9 @@ use crate::{CloudName, CloudType, Digest, Refusal, manifest::Manifest, text};
 const KEPT: usize = 5;
 
 /// What a release's right to run rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "PluginStanding")]
 pub enum Standing {
     BuiltIn,
     Signed,
@@ -24,8 +26,9 @@ pub enum Standing {
 }
 
 /// One file of a plugin.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "PluginRelease")]
 pub struct Release {
     pub name: String,
     pub version: semver::Version,

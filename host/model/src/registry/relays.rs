@@ -1,17 +1,18 @@
 //! Relays: the hosts that a controller dials, so that a cloud's machines need not dial it.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Registry;
 use crate::{
     CloudName, MachineId, ModelName, ModelUuid, Refusal, Secret, Timestamp, address, boot::HostKey,
-    state::SshHost,
+    state::SshHost, wire,
 };
 
 /// Each takes room in a machine's user-data.
 const MAX_ADDRESSES: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Relay {
     pub site: RelaySite,
@@ -20,10 +21,11 @@ pub struct Relay {
     /// For machines and the controller alike. There are none until it is installed.
     pub addresses: Vec<String>,
     /// When it got them. A machine that was started earlier was not told of them.
+    #[schemars(with = "wire::Time")]
     pub since: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub enum RelaySite {
     /// A host that existed already.
@@ -35,7 +37,7 @@ pub enum RelaySite {
 }
 
 /// One end's keys for the TLS between a controller and its relay, in PEM.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RelayKeys {
     /// It signed the certificates of the two ends, and then its key was thrown away.
     pub authority: String,

@@ -7,14 +7,15 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD_NO_PAD};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Release, Standing};
 use crate::{
     Digest, Refusal,
     config::{self, Settings},
-    ids::as_text,
     text,
+    wire::as_text,
 };
 
 const REQUIRED_SIGNERS: &str = "required-plugin-signers";
@@ -54,10 +55,10 @@ impl fmt::Display for Fingerprint {
     }
 }
 
-as_text!(Fingerprint);
+as_text!(Fingerprint, "SHA256:47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU");
 
 /// What `controller-config` sets.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Policy {
     #[serde(rename = "required-plugin-signers")]
     pub required_signers: usize,
@@ -141,7 +142,7 @@ impl Policy {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Trust {
     pub policy: Policy,
     /// Each with the comment in its `.pub` file.

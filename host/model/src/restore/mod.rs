@@ -8,6 +8,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -15,6 +16,7 @@ use crate::{
     records::{Records, Table},
     registry::Registry,
     tasks::{Outcome, TaskState},
+    wire,
 };
 
 /// How many machines, relations, storage instances or units of one application may have been made
@@ -27,10 +29,12 @@ const TASK_GAP: u64 = 100_000;
 const MAX_REPORTED: usize = 10_000;
 
 /// The last restore of a controller.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Restore {
     /// When the backup was taken.
+    #[schemars(with = "wire::Time")]
     pub taken: Timestamp,
+    #[schemars(with = "wire::Time")]
     pub at: Timestamp,
     /// Where the controller was then.
     pub former: Vec<String>,

@@ -7,17 +7,19 @@ use std::{
 };
 
 use jiff::{Span, civil::DateTime, tz::TimeZone};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AppName, Refusal, RelationId, SignedDuration, Timestamp, UnitName, status::named, text,
+    AppName, Refusal, RelationId, SignedDuration, Timestamp, UnitName, text,
+    wire::{self, named},
 };
 
 const MAX_LABEL: usize = 1024;
 const MAX_DESCRIPTION: usize = 4096;
 
 /// Who owns a secret, or is given it.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Party {
     /// The model's users. It sorts first.
@@ -63,7 +65,7 @@ impl fmt::Display for Party {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Metadata {
     pub owner: Party,
@@ -72,10 +74,13 @@ pub struct Metadata {
     pub description: Option<String>,
     pub rotation: Option<Rotation>,
     /// When `secret-rotate` is due.
+    #[schemars(with = "Option<wire::Time>")]
     pub rotates: Option<Timestamp>,
     /// Whether old revisions go as soon as they have no reader.
     pub auto_prune: bool,
+    #[schemars(with = "wire::Time")]
     pub created: Timestamp,
+    #[schemars(with = "wire::Time")]
     pub updated: Timestamp,
     /// Never empty once it is stored: a secret goes with its last revision.
     pub revisions: BTreeMap<u32, RevisionInfo>,
@@ -84,10 +89,13 @@ pub struct Metadata {
     pub grants: BTreeSet<Grant>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RevisionInfo {
+    #[schemars(with = "wire::Time")]
     pub created: Timestamp,
+    #[schemars(with = "wire::Time")]
     pub updated: Timestamp,
+    #[schemars(with = "Option<wire::Time>")]
     pub expires: Option<Timestamp>,
 }
 
@@ -186,7 +194,7 @@ pub(super) fn check_label(label: &str) -> Result<(), Refusal> {
 }
 
 /// Leave to read a secret.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Grant {
     pub to: Party,
     /// What a charm's grant lasts as long as.

@@ -6,6 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Content, Grant, Metadata, Party, Pin, RevisionInfo, SecretUri, Sharing};
@@ -15,7 +16,7 @@ use crate::{AppName, Model, Refusal, RelationId, Timestamp, UnitName, state::uni
 const MAX_SHARED: usize = 1000;
 
 /// Its URIs have no source.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SharedSecrets {
     /// The sender's secrets.
     granted: BTreeMap<SecretUri, Shared>,
@@ -23,7 +24,7 @@ pub struct SharedSecrets {
     pins: BTreeMap<SecretUri, BTreeMap<u32, u32>>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 struct Shared {
     revision: u32,
     content: Content,

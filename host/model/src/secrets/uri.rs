@@ -4,7 +4,7 @@ use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use uuid::Uuid;
 
-use crate::{ModelUuid, Refusal, ids::as_text};
+use crate::{ModelUuid, Refusal, wire::as_text};
 
 const DIGITS: usize = 20;
 
@@ -93,4 +93,4 @@ impl fmt::Display for SecretUri {
     }
 }
 
-as_text!(SecretUri);
+as_text!(SecretUri, "secret:d1m4s0k8a2r6v9e3t5h0");

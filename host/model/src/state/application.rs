@@ -6,6 +6,7 @@ use std::{
 };
 
 use ipnet::IpNet;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Data, Life};
@@ -17,6 +18,7 @@ use crate::{
     constraints::Constraints,
     ports::OpenPorts,
     resource::{Edition, Resources},
+    wire,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +56,8 @@ pub struct Application {
 }
 
 /// Who may reach an application's open ports from outside the model.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub struct Exposure {
     /// The sources for every endpoint that has none of its own.
     pub all: BTreeSet<IpNet>,
@@ -115,7 +118,9 @@ impl Unit {
 }
 
 /// From the best to the worst, which is how an application's status is chosen from its units'.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum WorkloadState {
     Unknown,
@@ -142,10 +147,11 @@ impl fmt::Display for WorkloadState {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Workload {
     pub state: WorkloadState,
     pub message: String,
+    #[schemars(with = "wire::Time")]
     pub since: Timestamp,
 }
 

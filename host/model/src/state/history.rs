@@ -2,10 +2,14 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Model;
-use crate::{AppName, MachineId, Refusal, Timestamp, UnitName, ids::as_text};
+use crate::{
+    AppName, MachineId, Refusal, Timestamp, UnitName,
+    wire::{self, as_text},
+};
 
 /// How many events are kept for each entity.
 const KEPT: u64 = 50;
@@ -42,10 +46,11 @@ impl fmt::Display for Entity {
     }
 }
 
-as_text!(Entity);
+as_text!(Entity, "db/0");
 
 /// Whose status an event is about, by Juju's names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "EventSide")]
 pub enum Side {
     #[serde(rename = "workload")]
     Workload,
@@ -59,8 +64,9 @@ pub enum Side {
     Cloud,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
+    #[schemars(with = "wire::Time")]
     pub at: Timestamp,
     pub side: Side,
     pub status: String,

@@ -18,6 +18,7 @@ pub use machine::{
 };
 pub use members::{Members, Roster};
 pub use relation::{Bag, Data, Edits, Member, Relation, RelationEnd};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -33,7 +34,7 @@ use crate::{
     tasks::{Ledger, Operation, OperationId, Progress, Task, TaskId},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Life {
     #[default]

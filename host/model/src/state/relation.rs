@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Life;
@@ -15,7 +16,7 @@ pub type Data = BTreeMap<String, String>;
 /// Changes to [`Data`]. An empty value deletes its key.
 pub type Edits = BTreeMap<String, String>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Relation {
     pub life: Life,
     pub interface: String,
@@ -25,7 +26,7 @@ pub struct Relation {
     pub requirer: RelationEnd,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RelationEnd {
     pub app: AppName,
     pub endpoint: EndpointName,

@@ -20,9 +20,9 @@ mod upkeep;
 mod why;
 mod words;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::words::named;
 pub use self::{
     offers::{OfferStatus, SaasStatus},
     problem::{Code, Problem, Retry},
@@ -79,7 +79,8 @@ impl Inputs<'_> {
 }
 
 /// Asks for the status of a model, or of what matches any of the patterns.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct ShowStatus {
     #[serde(default)]
     pub patterns: Vec<String>,

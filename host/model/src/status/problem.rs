@@ -1,9 +1,11 @@
 //! Something that needs a person.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::words::{self, named};
-use crate::{Timestamp, state::Entity};
+use super::words;
+use crate::wire::named;
+use crate::{Timestamp, state::Entity, wire};
 
 named! {
     /// Scripts depend on these, so none is ever renamed. `docs/troubleshooting.md` has each.
@@ -50,7 +52,7 @@ named! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Problem {
     pub code: Code,
@@ -61,6 +63,7 @@ pub struct Problem {
     pub evidence: Vec<String>,
     /// What to do about it.
     pub next: String,
+    #[schemars(with = "wire::Time")]
     pub since: Timestamp,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry: Option<Retry>,
@@ -75,12 +78,13 @@ impl Problem {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Retry {
     /// How many tries in a row have failed.
     pub failures: u32,
     /// None when there will be no more without a command.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<wire::Time>")]
     pub next: Option<Timestamp>,
 }
 

@@ -6,9 +6,11 @@ use std::{
     net::IpAddr,
 };
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Problem, words::named};
+use super::Problem;
+use crate::wire::named;
 use crate::{
     AppName, Base, CloudName, CloudType, ControllerName, EndpointName, MachineId, ModelName,
     Timestamp, UnitName,
@@ -18,11 +20,13 @@ use crate::{
     ports::PortRange,
     provider::Hardware,
     state::{Entity, Interface, Life, Relation, WorkloadState},
+    wire,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     /// By the controller's clock.
+    #[schemars(with = "wire::Time")]
     pub now: Timestamp,
     pub model: ModelStatus,
     pub machines: BTreeMap<MachineId, MachineStatus>,
@@ -75,10 +79,12 @@ impl Status {
 }
 
 /// One side's state, in Juju's words.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{S}Condition")]
 pub struct Condition<S> {
     pub current: S,
     pub message: String,
+    #[schemars(with = "wire::Time")]
     pub since: Timestamp,
 }
 
@@ -88,7 +94,7 @@ impl<S> Condition<S> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct ModelStatus {
     pub name: ModelName,
@@ -97,6 +103,7 @@ pub struct ModelStatus {
     pub cloud_type: CloudType,
     pub region: Option<String>,
     pub life: Life,
+    #[schemars(with = "wire::Time")]
     pub created: Timestamp,
     /// How a migration is going, or why it failed.
     pub migration: Option<String>,
@@ -132,7 +139,7 @@ named! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct MachineStatus {
     pub life: Life,
@@ -164,7 +171,7 @@ impl MachineStatus {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct AppStatus {
     pub life: Life,
@@ -186,7 +193,8 @@ pub struct AppStatus {
     pub units: BTreeMap<UnitName, UnitStatus>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
 pub struct UnitStatus {
     pub life: Life,
     pub workload: Condition<WorkloadState>,
@@ -201,7 +209,7 @@ pub struct UnitStatus {
     pub ports: Vec<PortRange>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Integration {
     pub relation: Relation,
     /// Such as `joining` or `broken`, unless it is simply in place.
@@ -209,7 +217,7 @@ pub struct Integration {
 }
 
 /// Something that has yet to finish.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Unsettled {
     /// None for the model as a whole.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, net::IpAddr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -12,8 +13,8 @@ use crate::{
     state::{Data, Life, Machine, Relation, RelationEnd},
 };
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ShowUnits {
     pub units: Vec<UnitRef>,
     /// Only the relations of this endpoint.
@@ -28,7 +29,7 @@ pub struct ShowUnits {
 }
 
 /// In the shape that Juju prints.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct UnitDetails {
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -44,7 +45,7 @@ pub struct UnitDetails {
     pub relation_info: Vec<RelationDetails>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct RelationDetails {
     pub relation_id: RelationId,
@@ -60,7 +61,7 @@ pub struct RelationDetails {
     pub related_units: BTreeMap<UnitName, MemberDetails>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct MemberDetails {
     pub in_scope: bool,

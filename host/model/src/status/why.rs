@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt::Display};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -13,14 +14,15 @@ use crate::{
     AppName, MachineId, Refusal, Timestamp, UnitName,
     boot::Stage,
     state::{Entity, Event, Life, Machine, Origin, Side},
-    text,
+    text, wire,
 };
 
 /// How many entities one explanation goes into.
 const SUBJECTS: usize = 8;
 
 /// Asks for an entity's recent statuses, oldest first.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct StatusLog {
     pub entity: Entity,
 }
@@ -33,13 +35,15 @@ impl StatusLog {
 }
 
 /// Asks about one entity or, with none, about whatever is wrong or unfinished.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Why {
     pub entity: Option<Entity>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
+    #[schemars(with = "wire::Time")]
     pub now: Timestamp,
     /// What was asked about, then whatever holds that up.
     pub subjects: Vec<Subject>,
@@ -47,7 +51,8 @@ pub struct Explanation {
     pub unsettled: Vec<Unsettled>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "WhySubject")]
 pub struct Subject {
     pub entity: Entity,
     pub evidence: Vec<Fact>,
@@ -62,7 +67,7 @@ impl Subject {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Fact {
     pub about: String,
     pub text: String,

@@ -7,34 +7,6 @@ use crate::{SignedDuration, state::Entity, text};
 /// How many names a sentence lists before it counts the rest.
 const LISTED: usize = 12;
 
-/// An enum that is shown, and travels, as fixed words.
-macro_rules! named {
-    ($(#[$doc:meta])* $name:ident { $($case:ident = $word:literal),* $(,)? }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-        pub enum $name {
-            $(#[serde(rename = $word)] $case),*
-        }
-
-        impl $name {
-            pub const ALL: &[Self] = &[$(Self::$case),*];
-
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$case => $word),*
-                }
-            }
-        }
-
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-    };
-}
-pub(crate) use named;
-
 /// A length of time, as exactly as a person cares to know it: `45s`, `12m`, `3h12m`, `9d`.
 pub fn span(length: SignedDuration) -> String {
     let seconds = length.as_secs().max(0);

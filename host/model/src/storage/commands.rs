@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Directives, Fate, StorageId};
@@ -12,15 +13,21 @@ use crate::{
 };
 
 /// Gives a unit more storage. A directive's count is how many more, by default one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct AddStorage {
     pub unit: UnitRef,
     pub storage: Directives,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct AddedStorage {
+    pub unit: UnitName,
+    pub added: Vec<StorageId>,
+}
+
 impl Command for AddStorage {
-    type Reply = (UnitName, Vec<StorageId>);
+    type Reply = AddedStorage;
 
     fn apply(self, model: &mut Model, context: Context<'_>) -> Result<Self::Reply, Refusal> {
         let unit = self.unit.resolve(model)?;
@@ -35,12 +42,12 @@ impl Command for AddStorage {
             }
             added.extend(model.add_storage(&unit, name, count, directive.size_mib, context.now)?);
         }
-        Ok((unit, added))
+        Ok(AddedStorage { unit, added })
     }
 }
 
 /// Has units let go of storage, which stays on their machines.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DetachStorage {
     pub ids: BTreeSet<StorageId>,
@@ -62,7 +69,7 @@ impl Command for DetachStorage {
 }
 
 /// Takes storage out of the model, once its unit has let go of it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RemoveStorage {
     pub ids: BTreeSet<StorageId>,

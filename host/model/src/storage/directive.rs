@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use super::{Kind, MAX_COUNT, Spec};
 use crate::{
-    Refusal, StorageName, charm::Charm, constraints::mebibytes, ids::as_text, status::named, text,
+    Refusal, StorageName, charm::Charm, constraints::mebibytes, text, wire::as_text, wire::named,
 };
 
 named! {
@@ -18,7 +18,7 @@ impl FromStr for Pool {
     fn from_str(name: &str) -> Result<Self, Refusal> {
         Self::ALL.iter().copied().find(|pool| pool.as_str() == name).ok_or_else(|| {
             let name = text::shorten(name, 80);
-            Refusal::unsupported(format!("coven does not have the storage pool {name:?} yet"))
+            Refusal::unsupported(format!("coven does not have the storage pool {name:?}"))
                 .hint("leave the pool out to use rootfs, a directory on the machine's own disk")
         })
     }
@@ -87,7 +87,7 @@ impl fmt::Display for Directive {
     }
 }
 
-as_text!(Directive);
+as_text!(Directive as StorageDirective, "rootfs,2,10G");
 
 pub(super) fn spec_of<'a>(charm: &'a Charm, name: &StorageName) -> Result<&'a Spec, Refusal> {
     charm.storage.get(name).ok_or_else(|| {
@@ -117,8 +117,7 @@ impl Spec {
         };
         let fault = match (lacking, size_mib) {
             (Some(what), _) if count > 0 => {
-                let message =
-                    format!("storage \"{name}\" is {what}, which coven does not have yet");
+                let message = format!("storage \"{name}\" is {what}, which coven does not have");
                 return Err(Refusal::unsupported(message)
                     .hint("coven gives a unit filesystem storage on its machine's own disk"));
             }

@@ -192,7 +192,7 @@ impl Model {
         let Some(found) = self.storage.get_mut(&key).filter(|found| found.chore().is_some()) else {
             return;
         };
-        let tidy = |text: &str| text::shorten(&text::printable(text), MAX_TEXT).into_owned();
+        let tidy = |text: &str| text::excerpt(text, MAX_TEXT);
         match report {
             Report::Made(made) if found.directory.is_none() => {
                 let (path, stamp) = (tidy(&made.path), made.stamp.as_deref().map(tidy));

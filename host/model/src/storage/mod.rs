@@ -15,17 +15,16 @@ mod view;
 
 use std::{fmt, str::FromStr};
 
-pub use commands::{AddStorage, DetachStorage, RemoveStorage};
+pub use commands::{AddStorage, AddedStorage, DetachStorage, RemoveStorage};
 pub use directive::{Directive, Directives, Pool, check, check_directive, size_mib};
 pub use lifecycle::Report;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use spec::{Kind, Location, Spec};
 pub use view::{Attachment, Chore, StorageStatus, UnitStorage};
 
 use crate::{
-    Refusal, StorageName, Timestamp, UnitName,
-    ids::{as_text, plain_number},
-    status::named,
+    Refusal, StorageName, Timestamp, UnitName, ids::plain_number, wire::as_text, wire::named,
 };
 
 /// The most instances that one unit may have of one kind of storage.
@@ -65,10 +64,10 @@ impl fmt::Display for StorageId {
     }
 }
 
-as_text!(StorageId);
+as_text!(StorageId, "data/0");
 
 /// What becomes of storage once its unit has let go of it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fate {
     /// It stays in the model for as long as its machine does.
@@ -112,6 +111,7 @@ pub struct Directory {
 
 named! {
     /// How a filesystem is doing, in Juju's words.
+    #[schemars(rename = "StorageStage")]
     Stage {
         Pending = "pending",
         Attached = "attached",

@@ -2,10 +2,11 @@
 
 use std::{fmt, path::Path, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::StorageId;
-use crate::{Refusal, ids::as_text, text};
+use crate::{Refusal, text, wire::as_text};
 
 /// Where storage goes when its charm names no place.
 const DEFAULT_PARENT: &str = "/var/lib/juju/storage";
@@ -15,14 +16,14 @@ const RESERVED: [&str; 5] =
 
 const MAX_LOCATION: usize = 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Kind {
     Filesystem,
     Block,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct Spec {
     pub kind: Kind,
@@ -90,4 +91,4 @@ impl fmt::Display for Location {
     }
 }
 
-as_text!(Location);
+as_text!(Location as StorageLocation, "/srv/data");

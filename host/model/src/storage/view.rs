@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Directory, Fate, Filesystem, Location, Spec, Stage, StorageId};
@@ -9,7 +10,7 @@ use crate::{MachineId, Model, StorageName, UnitName, status::Condition};
 
 /// What a machine's agent has to do about one filesystem.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case")]
 pub enum Chore {
     Make { location: Location, least_mib: u64 },
     Delete { location: Location, stamp: Option<String> },
@@ -30,7 +31,7 @@ pub struct Attachment {
     pub error: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct StorageStatus {
     pub machine: MachineId,

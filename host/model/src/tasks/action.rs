@@ -1,5 +1,6 @@
 //! An action as its charm declares it, and its parameters.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -11,7 +12,7 @@ pub const MAX_PARAMETERS: usize = 1 << 20;
 
 const MAX_DEPTH: usize = 64;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ActionSpec {
     pub description: String,
     /// A JSON Schema, of draft 4, for its parameters.

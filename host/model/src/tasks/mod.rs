@@ -10,6 +10,7 @@ mod tests;
 
 use std::{fmt, str::FromStr, sync::Arc};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
@@ -19,7 +20,7 @@ pub use self::{
     query::{ListOperations, OperationReport, TaskReport},
     schema::TYPES,
 };
-use crate::{ActionName, MachineId, Refusal, Timestamp, UnitName};
+use crate::{ActionName, MachineId, Refusal, Timestamp, UnitName, wire};
 
 /// An action's parameters, or its results.
 pub type Values = serde_json::Map<String, serde_json::Value>;
@@ -29,7 +30,9 @@ pub const EXEC: &str = "juju-exec";
 
 macro_rules! number {
     ($name:ident, $what:literal) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+        #[derive(
+            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+        )]
         pub struct $name(pub u64);
 
         impl FromStr for $name {
@@ -54,8 +57,9 @@ macro_rules! number {
 number!(OperationId, "an operation");
 number!(TaskId, "a task");
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "TaskTarget")]
 pub enum Target {
     Machine(MachineId),
     Unit(UnitName),
@@ -86,7 +90,7 @@ impl fmt::Display for Target {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Work {
     /// The parameters have been checked, and have their defaults.
@@ -118,7 +122,7 @@ impl Work {
 }
 
 /// What a task keeps from running beside it on its machine.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Locks {
     /// Whether it goes without the lock that hooks take.
     pub parallel: bool,
@@ -126,14 +130,16 @@ pub struct Locks {
     pub group: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Job {
     pub work: Work,
     pub locks: Locks,
 }
 
 /// An operation is in the first of these states that any of its tasks is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum TaskState {
     Running,
@@ -183,11 +189,14 @@ impl fmt::Display for TaskState {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Timing {
+    #[schemars(with = "wire::Time")]
     pub enqueued: Timestamp,
+    #[schemars(with = "Option<wire::Time>")]
     pub started: Option<Timestamp>,
     /// Stays none for a task that ended because its unit or machine was removed.
+    #[schemars(with = "Option<wire::Time>")]
     pub completed: Option<Timestamp>,
 }
 
@@ -205,7 +214,7 @@ pub struct Operation {
     touched: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Task {
     pub operation: OperationId,
     pub target: Target,
@@ -219,8 +228,9 @@ pub struct Task {
 }
 
 /// A line from `action-log`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Progress {
+    #[schemars(with = "wire::Time")]
     pub at: Timestamp,
     pub message: String,
 }

@@ -1,6 +1,7 @@
 //! What a task leaves behind.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{TaskState, Values, action::check_values};
@@ -27,8 +28,9 @@ impl From<Ending> for TaskState {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[schemars(rename = "TaskOutcome")]
 pub struct Outcome {
     pub message: String,
     /// None unless a process was seen to end.
@@ -62,7 +64,7 @@ pub fn check_results(results: &Values) -> Result<usize, Refusal> {
 }
 
 /// What a process wrote to one stream.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Output {
     pub text: String,
     /// Whether `text` is base64, because the bytes were not UTF-8.

@@ -1,18 +1,19 @@
 //! What an operator is told about operations and tasks.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{OperationId, Progress, Target, Task, TaskId, TaskState, Timing};
 use crate::{ActionName, AppName, MachineId, Model, Refusal, UnitName};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TaskReport {
     pub id: TaskId,
     pub task: Task,
     pub log: Vec<Progress>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub struct OperationReport {
     pub id: OperationId,
@@ -26,7 +27,7 @@ pub struct OperationReport {
 }
 
 /// An empty list admits every operation. Applications, units and machines count as one list.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ListOperations {
     pub applications: Vec<AppName>,

@@ -174,7 +174,7 @@ impl Member {
             Some(cause) => root_cause(cause).to_string(),
             None => status.message().trim_start_matches("etcdserver: ").into(),
         };
-        let said: String = text::shorten(&text::printable(&said), 300).into();
+        let said = text::excerpt(&said, 300);
         if status.code() == Code::Unauthenticated || said.contains("revision of auth store is old")
         {
             *self.token.lock().await = None;

@@ -2,7 +2,7 @@ use clap::Args;
 use coven_api::calls;
 use coven_model::{
     AppName,
-    offers::{Consumption, OfferUrl},
+    offers::{Consumption, OfferUrl, Saas},
 };
 
 use crate::{arguments::Force, error::Result, offers, session::ModelFlag, ui};
@@ -24,7 +24,8 @@ impl Consume {
         let model = self.model.open().await?;
         let ticket = offers::ticket(&model.controller, &self.url, false).await?;
         let url = ticket.url.clone();
-        let (name, done) = model.call(&calls::Consume { ticket, name: self.alias }).await?;
+        let Saas { name, change: done } =
+            model.call(&calls::Consume { ticket, name: self.alias }).await?;
         ui::note(match done {
             Consumption::Added => format!("Added {url} as {name}"),
             Consumption::Updated => {

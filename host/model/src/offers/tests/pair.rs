@@ -65,7 +65,7 @@ pub fn sync(offering: &mut World, consumer: &mut World, token: &str) {
     for _ in 0..5 {
         let Some(request) = consumer.model.next_exchange(&saas) else { return };
         match serve(offering, token, request.clone()).unwrap() {
-            Some(reply) if request == (Exchange::Ask { known: Some(reply.digest()) }) => return,
+            Some(reply) if request == (Exchange::Ask { known: Some(reply.digest) }) => return,
             Some(reply) => consumer.model.hear_offer(&saas, reply, consumer.now).unwrap(),
             None => consumer.model.lose_offer(&saas, consumer.now),
         }
