@@ -3,6 +3,7 @@
 CARGO ?= cargo
 PYTHON ?= python3
 VENV ?= target/venv
+FUZZ_SECONDS ?= 180
 HOST := $(shell rustc -vV | sed -n 's/^host: //p')
 
 # Both binaries are copied to machines with older C libraries, so they are linked statically.
@@ -15,7 +16,7 @@ TESTED := --locked --workspace --exclude coven-bench
 PYTEST := $(VENV)/bin/pytest -q --dist loadgroup --durations 5 $(PYTEST_FLAGS)
 SHELL_SCRIPTS = $(shell git ls-files -z | xargs -0 grep -d skip -IlE -m1 '^\#!.*\b(ba)?sh$$' | grep -vE '\.(md|py|rs)$$')
 
-.PHONY: build debug charms demo test test-rust test-e2e test-clouds bench lint fmt wasm-rustc
+.PHONY: build debug charms demo dist fuzz test test-rust test-e2e test-clouds bench record-release lint fmt wasm-rustc
 .NOTPARALLEL:
 
 build: wasm-rustc
@@ -30,6 +31,9 @@ charms: $(VENV)/.test
 
 demo: build charms
 	scripts/demo target/release/coven target/charms
+
+dist: build charms
+	scripts/dist target/release target/charms target/dist
 
 test: test-rust test-e2e
 
@@ -49,9 +53,16 @@ bench: build charms
 	COVEN_BIN=target/release PYTHONPATH=tests $(VENV)/bin/python -m bench.run \
 		target/$(HOST)/release/coven-bench target/charms target/bench.json
 
+# Needs cargo-fuzz. Each parser gets FUZZ_SECONDS.
+fuzz:
+	scripts/fuzz $(FUZZ_SECONDS) $(PARSERS)
+
+record-release: debug $(VENV)/.clouds
+	PYTHONPATH=tests $(VENV)/bin/python -m released.record
+
 lint: wasm-rustc $(VENV)/.clouds
 	$(CARGO) fmt --all --check
-	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked --workspace --all-targets --features coven-fuzz/libfuzzer -- -D warnings
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy

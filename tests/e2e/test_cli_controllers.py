@@ -1,12 +1,13 @@
 """A controller on this machine, from bootstrap to destruction."""
 
 import os
+import re
 import signal
 import socket
 import stat
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import eventually
+from harness import REPOSITORY, eventually
 from harness.controller import loopback_address
 
 
@@ -175,3 +176,17 @@ def test_choosing_among_controllers_and_models(coven):
     coven.run("destroy-controller", "lab", "--no-prompt")
     assert "no controller is selected" in coven.fails("status").stderr
     assert chosen("-m", "prod:a") == other.uuid
+
+
+def test_the_service_units_commands_take_over_a_controller(controller, coven):
+    unit = (REPOSITORY / "packaging/coven-controller@.service").read_text().replace("%i", "dev")
+    before, start = (line.split() for line in re.findall(r"^ExecStart\w*=coven (.*)", unit, re.M))
+    assert "is running already, as process" in coven.fails(*start).stderr
+    coven.run(*before)
+    with coven.start(*start) as service:
+        eventually(lambda: coven.attempt("models").returncode == 0, "the controller to answer")
+        assert controller.pid == service.pid
+        coven.run("stop-controller")
+        assert "is listening" in service.communicate()[1]
+        assert service.returncode == 0
+    controller.start()

@@ -86,11 +86,6 @@ MASKS = {
 }
 
 
-def pytest_runtest_setup(item: pytest.Item) -> None:
-    """A test that is run again gets every check, whatever happened before."""
-    item.stash[FAILED] = False
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item,

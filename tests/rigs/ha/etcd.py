@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+import urllib.request
 from pathlib import Path
 
 from harness import eventually
@@ -116,6 +117,12 @@ class Etcd:
         done = subprocess.run(command, cwd=self.directory, capture_output=True)
         assert done.returncode == 0, done.stderr
         return done.stdout.decode(errors="replace")
+
+    def put(self, key: str, value: str) -> None:
+        """Both are in base64, as `get -w json` gives them."""
+        request = json.dumps({"key": key, "value": value}).encode()
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        direct.open(f"{self.urls[0]}/v3/kv/put", request).close()
 
     def stored(self) -> list[str]:
         return self.ctl("get", "--prefix", "--keys-only", "/coven/").split()

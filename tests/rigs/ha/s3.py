@@ -4,6 +4,10 @@ import http.client
 import subprocess
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
+
+import boto3
+from botocore.config import Config
 
 from harness import eventually
 from harness.controller import loopback_address
@@ -53,6 +57,16 @@ class S3:
         return [
             str(file.parent.relative_to(self._bucket)) for file in self._bucket.rglob("xl.meta")
         ]
+
+    def client(self) -> Any:
+        return boto3.client(
+            "s3",
+            endpoint_url=f"http://{self.address}",
+            region_name="us-east-1",
+            aws_access_key_id=KEYS["AWS_ACCESS_KEY_ID"],
+            aws_secret_access_key=KEYS["AWS_SECRET_ACCESS_KEY"],
+            config=Config(proxies={}),
+        )
 
     def close(self) -> None:
         if self._server:

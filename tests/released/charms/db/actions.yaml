@@ -1,0 +1,1 @@
+dump: {description: Logs a line and gives a result}

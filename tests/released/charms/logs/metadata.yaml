@@ -1,0 +1,4 @@
+name: logs
+summary: A subordinate
+subordinate: true
+requires: {host: {interface: juju-info, scope: container}}

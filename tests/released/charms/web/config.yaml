@@ -1,0 +1,4 @@
+options:
+  title: {type: string, default: Untitled}
+  ratio: {type: float, default: 1}
+  licence: {type: secret}
