@@ -143,3 +143,26 @@ def test_what_came_from_the_store_is_found_with_the_store_off(coven, release, ch
     model.controller.add_model().run("deploy", "site")
     # Those of mail, and no more: the controller holds the rest.
     assert len(charmhub.downloads()) == 1
+
+
+def test_a_site_limits_who_vouches_for_charms_and_can_withdraw_one(controller, coven, release, charm):
+    vendor, model = Key(coven, "vendor"), controller.add_model()
+    archive = export(coven, vendor, "--charm", charm("db"))
+    inspected = coven.json("airgap", "inspect", archive)
+    assert (inspected["signers"], list(inspected["charms"])) == ([vendor.fingerprint], ["db"])
+
+    coven.run("plugin", "trust", release.public, vendor.public)
+    said = coven.run("airgap", "import", archive).stderr
+    assert "any one of the 2 trusted keys" in said and f"signed by {vendor.fingerprint}" in said
+    assert coven.json("airgap", "list")["charms"] == inspected["charms"]
+    coven.run("airgap", "remove", "db")
+    assert 'imported charm "db" not found' in coven.fails("airgap", "remove", "db").stderr
+    model.fails("deploy", "db")
+
+    coven.run("controller-config", f"airgap-signers={release.fingerprint}")
+    assert "no key in airgap-signers" in coven.fails("airgap", "import", archive).stderr
+    assert coven.json("airgap", "list")["charms"] == {}
+    assert "WARNING" not in coven.run("airgap", "import", export(coven, release, "--charm", charm("web"))).stderr
+    abouts = [entry.get("about") for entry in coven.json("audit-log")]
+    assert {"set": [f"airgap-signers={release.fingerprint}"]} in abouts
+    assert abouts.count({"index": [inspected["index"]]}) == 2

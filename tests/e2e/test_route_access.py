@@ -120,6 +120,8 @@ ROWS = [
     ("remove-plugin", SUPERUSER),
     ("change-trust", SUPERUSER),
     ("import-airgap", SUPERUSER),
+    ("list-imports", SUPERUSER),
+    ("remove-import", SUPERUSER),
     ("add-relay", SUPERUSER),
     ("locate-relay", SUPERUSER),
     ("list-relays", SUPERUSER),

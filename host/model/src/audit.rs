@@ -100,6 +100,20 @@ pub fn about(call: &str, request: &Value) -> About {
             about.insert(field.to_owned(), vec![text::shorten(name, MAX_NAME).into_owned()]);
         }
     }
+    match (call, &request["index"], &request["set"]) {
+        ("import-airgap", Value::String(index), _) => {
+            about.insert("index".into(), vec![crate::Digest::of(index).to_string()]);
+        }
+        // Unlike config, the policy holds no secret, and its values are what an auditor asks for.
+        ("change-trust", _, Value::Object(set)) if !set.is_empty() => {
+            let each = set.iter().flat_map(|(key, value)| {
+                let items = value.as_str().unwrap_or_default().split(',');
+                items.map(move |item| text::shorten(&format!("{key}={item}"), MAX_NAME).into_owned())
+            });
+            about.insert("set".into(), each.take(MAX_NAMES).collect());
+        }
+        _ => {}
+    }
     about
 }
 

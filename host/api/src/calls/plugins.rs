@@ -21,6 +21,8 @@ super::calls! { Call:
     "show-trust" ShowTrust => Trust;
     "change-trust" ChangeTrust => Warnings;
     "import-airgap" ImportAirgap => PluginOutcome;
+    "list-imports" ListImports => Imports;
+    "remove-import" RemoveImport => ();
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -130,6 +132,33 @@ pub struct ImportAirgap {
     pub index: String,
     pub signatures: String,
     pub terms: Terms,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListImports {}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Imports {
+    pub agents: BTreeMap<Arch, Digest>,
+    /// The archives and resources of each charm or bundle.
+    pub charms: BTreeMap<AppName, Vec<Digest>>,
+}
+
+impl Imports {
+    pub fn new<'a>(
+        agents: BTreeMap<Arch, Digest>,
+        charms: impl IntoIterator<Item = (&'a AppName, &'a Imported)>,
+    ) -> Self {
+        let charms = charms.into_iter().map(|(name, imported)| (name.clone(), imported.blobs()));
+        Self { agents, charms: charms.collect() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RemoveImport {
+    pub name: AppName,
 }
 
 /// All that an air-gap file holds.

@@ -130,7 +130,7 @@ impl Listed {
             "summary": summary,
             "tags": [caller.unwrap_or("anyone")],
             "security": Vec::from_iter(caller.map(|caller| json!({caller: []}))),
-            "x-access": self.need,
+            "x-access": (caller == Some("user")).then_some(self.need),
             "parameters": self.parameters(known),
             "requestBody": request.map(|content| json!({"required": true, "content": content})),
             "responses": BTreeMap::from_iter(responses),

@@ -27,6 +27,8 @@ pub fn routes(routes: Routes) -> Routes {
         .call(remove)
         .call(change_trust)
         .call(import)
+        .call(list_imports)
+        .call(remove_import)
 }
 
 async fn list(caller: Caller, _: ListPlugins) -> Result<Vec<PluginSummary>, Refusal> {
@@ -126,7 +128,9 @@ async fn import(caller: Caller, call: ImportAirgap) -> Result<PluginOutcome, Ref
     let (index, controller) = (AirgapIndex::parse(&call.index)?, caller.controller.clone());
     let (releases, index) =
         blocking(move || examine_all(&controller, &index).map(|all| (all, index))).await?;
-    change_plugins(&caller, &call.terms, move |registry, built_in| {
+    let runs_as_root = !index.agents.is_empty() || !index.charms.is_empty();
+    let caution = caller.controller.registry.read().trust.airgap_caution().filter(|_| runs_as_root);
+    let mut outcome = change_plugins(&caller, &call.terms, move |registry, built_in| {
         registry.require_vouched_index(&signers)?;
         releases.iter().try_for_each(|release| registry.add_plugin(release.clone(), built_in))?;
         index.agents.iter().for_each(|(arch, blob)| registry.agents.insert(*arch, *blob));
@@ -136,7 +140,21 @@ async fn import(caller: Caller, call: ImportAirgap) -> Result<PluginOutcome, Ref
             .for_each(|(name, new)| registry.import_charm(name.clone(), new.clone()));
         Ok(())
     })
-    .await
+    .await?;
+    if let PluginOutcome::Done { warnings, .. } = &mut outcome {
+        warnings.extend(caution);
+    }
+    Ok(outcome)
+}
+
+async fn list_imports(caller: Caller, _: ListImports) -> Result<Imports, Refusal> {
+    let registry = caller.controller.registry.read();
+    let agents = registry.agents.iter().map(|(arch, blob)| (*arch, *blob)).collect();
+    Ok(Imports::new(agents, registry.charms.iter()))
+}
+
+async fn remove_import(caller: Caller, RemoveImport { name }: RemoveImport) -> Result<(), Refusal> {
+    caller.change(move |registry| registry.remove_imported_charm(&name)).await
 }
 
 /// Checks that each thing in an index is what the index says, and gives its plugins.

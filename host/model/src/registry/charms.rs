@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Registry;
-use crate::{AppName, Digest, charmhub::Carried};
+use crate::{AppName, Digest, Refusal, charmhub::Carried};
 
 /// What a name stands for on this controller.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,5 +35,15 @@ impl Registry {
             (_, new) => new,
         };
         self.charms.insert(name, merged);
+    }
+
+    pub fn remove_imported_charm(&mut self, name: &AppName) -> Result<(), Refusal> {
+        if !self.charms.contains(name) {
+            return Err(Refusal::not_found(format!("imported charm \"{name}\""))
+                .hint("`coven airgap list` lists them")
+                .suggest(name.as_str(), self.charms.keys()));
+        }
+        self.charms.remove(name);
+        Ok(())
     }
 }

@@ -22,6 +22,7 @@ const REQUIRED_SIGNERS: &str = "required-plugin-signers";
 const ALLOW_UNSIGNED: &str = "allow-unsigned-plugins";
 const BLOCKED: &str = "blocked-plugins";
 const BUILT_IN: &str = "built-in-plugins";
+pub(super) const AIRGAP_SIGNERS: &str = "airgap-signers";
 const CHARMHUB: &str = "charmhub";
 
 const MAX_SIGNERS: usize = 16;
@@ -68,6 +69,9 @@ pub struct Policy {
     pub blocked: BTreeSet<Digest>,
     #[serde(rename = "built-in-plugins")]
     pub built_in: bool,
+    /// The trusted keys that may sign an air-gap file. With none, all may.
+    #[serde(rename = "airgap-signers")]
+    pub airgap_signers: BTreeSet<Fingerprint>,
     /// Whether the controller may call a charm store.
     pub charmhub: bool,
 }
@@ -79,9 +83,16 @@ impl Default for Policy {
             allow_unsigned: true,
             blocked: BTreeSet::new(),
             built_in: true,
+            airgap_signers: BTreeSet::new(),
             charmhub: true,
         }
     }
+}
+
+/// Between commas or spaces.
+fn set_of<T: FromStr<Err = Refusal> + Ord>(key: &str, value: &str) -> Result<BTreeSet<T>, Refusal> {
+    let words = value.split(|c: char| c == ',' || c.is_whitespace()).filter(|it| !it.is_empty());
+    words.map(|word| word.parse().map_err(|why: Refusal| why.at(key))).collect()
 }
 
 impl Policy {
@@ -92,6 +103,7 @@ impl Policy {
             (ALLOW_UNSIGNED.into(), self.allow_unsigned.to_string()),
             (BLOCKED.into(), text::list(&self.blocked).replace(' ', "")),
             (BUILT_IN.into(), self.built_in.to_string()),
+            (AIRGAP_SIGNERS.into(), text::list(&self.airgap_signers).replace(' ', "")),
             (CHARMHUB.into(), self.charmhub.to_string()),
         ])
     }
@@ -121,11 +133,8 @@ impl Policy {
             ALLOW_UNSIGNED => self.allow_unsigned = flag()?,
             BUILT_IN => self.built_in = flag()?,
             CHARMHUB => self.charmhub = flag()?,
-            BLOCKED => {
-                let words = value.split(|c: char| c == ',' || c.is_whitespace());
-                let digests = words.filter(|word| !word.is_empty()).map(str::parse::<Digest>);
-                self.blocked = digests.collect::<Result<_, _>>().map_err(|why| why.at(key))?;
-            }
+            BLOCKED => self.blocked = set_of(key, value)?,
+            AIRGAP_SIGNERS => self.airgap_signers = set_of(key, value)?,
             _ => return Err(self.unknown(key)),
         }
         Ok(())
@@ -197,7 +206,7 @@ impl Trust {
                 let strangers = release.signers.iter().filter(|key| !self.keys.contains_key(*key));
                 let hint = match text::list(strangers) {
                     list if list.is_empty() => "have it signed with another trusted key".into(),
-                    list => format!("it is signed by {list}, which `coven plugin trust` can trust"),
+                    list => format!("it is signed by {list}, which this controller does not trust"),
                 };
                 let why = format!("has too few trusted signers: {trusted} of {required}");
                 Err(refuse(&why).hint(hint))

@@ -8,7 +8,7 @@ use std::{
 };
 
 use coven_api::{MAX_BLOB, calls::AirgapIndex};
-use coven_model::{Digest, Refusal, text};
+use coven_model::{Digest, Refusal, registry::Fingerprint, text};
 use coven_sandbox::trust;
 
 use crate::{binaries, error::cannot};
@@ -51,6 +51,7 @@ pub struct Unpacked {
     /// The index as it was signed.
     pub json: String,
     pub signatures: String,
+    pub signers: BTreeSet<Fingerprint>,
     pub index: AirgapIndex,
     pub files: BTreeMap<Digest, PathBuf>,
 }
@@ -80,7 +81,7 @@ fn read(file: impl Read, into: &Path) -> Result<Unpacked, Refusal> {
         io::read_to_string(entry).map_err(damaged)
     };
     let (json, signatures) = (next_text(INDEX)?, next_text(SIGNATURE)?);
-    trust::signers(AirgapIndex::NAMESPACE, json.as_bytes(), &signatures)?;
+    let signers = trust::signers(AirgapIndex::NAMESPACE, json.as_bytes(), &signatures)?;
     let index = AirgapIndex::parse(&json)?;
 
     let mut missing: BTreeSet<Digest> = index.blobs().collect();
@@ -104,6 +105,6 @@ fn read(file: impl Read, into: &Path) -> Result<Unpacked, Refusal> {
     }
     match missing.first() {
         Some(digest) => Err(damaged(format!("{BLOBS}{digest} is missing"))),
-        None => Ok(Unpacked { json, signatures, index, files }),
+        None => Ok(Unpacked { json, signatures, signers, index, files }),
     }
 }

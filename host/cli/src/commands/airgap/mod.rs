@@ -1,6 +1,7 @@
 //! `coven airgap ...`
 
 mod archive;
+mod contents;
 mod from_store;
 
 use std::{
@@ -38,14 +39,20 @@ pub struct Airgap {
 #[derive(Subcommand)]
 enum Command {
     Export(Box<Export>),
+    Inspect(contents::Inspect),
     Import(Import),
+    List(contents::List),
+    Remove(contents::Remove),
 }
 
 impl Airgap {
     pub async fn run(self) -> Result {
         match self.command {
             Command::Export(command) => command.run().await,
+            Command::Inspect(command) => command.run().await,
             Command::Import(command) => command.run().await,
+            Command::List(command) => command.run().await,
+            Command::Remove(command) => command.run().await,
         }
     }
 }
@@ -188,7 +195,7 @@ impl Import {
     async fn run(self) -> Result {
         let controller = self.controller.open()?;
         let scratch = tempfile::tempdir().map_err(cannot("make", "a temporary directory"))?;
-        let archive::Unpacked { json, signatures, index, files } =
+        let archive::Unpacked { json, signatures, signers, index, files } =
             archive::unpack(&self.file, scratch.path())?;
         let mut progress = Progress::new();
         progress.step(format!("Uploading {}", ui::count(files.len(), "file")));
@@ -199,7 +206,7 @@ impl Import {
         let request =
             |terms| ImportAirgap { index: json.clone(), signatures: signatures.clone(), terms };
         self.consent.call(&controller, request).await?;
-        ui::note(format!("Imported {}", contents(&index)));
+        ui::note(format!("Imported {}, signed by {}", contents(&index), text::list(signers)));
         Ok(())
     }
 }
