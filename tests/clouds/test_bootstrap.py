@@ -239,3 +239,19 @@ def test_a_controller_on_a_machine_gets_the_plugin_and_policy_of_its_bootstrap(s
     plugin.unlink()
     coven.run("destroy-controller", "prod", "--no-prompt")
     site.assert_nothing_is_left()
+
+
+def test_a_cloud_that_a_kill_missed_is_cleaned_afterwards(site, coven):
+    controller = coven.bootstrap()
+    coven.run("add-cloud", "lab")
+    controller.add_model("stray", "lab").run("add-machine")
+    eventually(site.rig.records, "the instance")
+    controller.kill()
+    (controller.directory / "state/store.redb").write_text("damaged")
+    uuid = controller.account()["uuid"]
+    assert "give its name" in coven.fails("kill-controller", uuid, "--cloud", "lab", "-y").stderr
+
+    said = coven.run("kill-controller", "dev", "--no-prompt").stderr
+    assert f"`coven kill-controller {uuid} --cloud CLOUD`" in said and site.rig.records()
+    coven.run("kill-controller", uuid, "--cloud", "lab", "--no-prompt")
+    site.assert_nothing_is_left()

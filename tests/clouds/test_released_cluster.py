@@ -11,9 +11,9 @@ from rigs.ha.cluster import Cluster, Servers
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.directory.name)
-def test_a_cluster_opens_whole(release, coven, tmp_path):
-    site = release.install(coven, "cluster.tar.xz")
-    dump = coven.data / "servers"
+def test_a_cluster_opens_whole(release, unchecked, tmp_path):
+    site = release.install(unchecked, "cluster.tar.xz")
+    dump = unchecked.data / "servers"
     with Servers(tmp_path) as servers:
         for pair in json.loads((dump / "etcd.json").read_text())["kvs"]:
             servers.etcd.put(pair["key"], pair["value"])

@@ -43,6 +43,8 @@ def test_what_only_juju_has_is_refused_by_name(coven, snapshot):
 def test_older_habits_are_pointed_the_right_way(coven):
     assert "`coven run`" in coven.fails("run-action", "db/0", "backup").stderr
     assert "`coven exec`" in coven.fails("run", "--unit", "db/0", "uptime").stderr
+    assert "`coven destroy-model`" in coven.fails("remove-model", "old").stderr
+    assert "does not have the format" in coven.fails("status", "--format", "oneline").stderr
     assert 'did you mean "jammy"?' in coven.fails("add-machine", "--series", "jamy").stderr
 
 

@@ -271,3 +271,15 @@ def test_bootstrap_vets_its_plugin_first(controller, coven, vendor):
     (site.directory / "state/listen").write_text("nowhere")
     coven.run("kill-controller", "site", "--no-prompt")
     assert controller.dev_cloud("GET", "/v1/machines")["machines"] == []
+
+
+def test_an_upgrade_does_not_silently_drop_an_option(controller, coven, vendor, acme):
+    def add(version, option, *flags):
+        plugin = variant(coven.home, version, extra=f"config.{option}.type='string'")
+        return coven.attempt("plugin", "add", vendor.sign(plugin), *flags)
+
+    assert add("1.1.0", "network").returncode == 0
+    controller.add_model("trial", "lab", "--config", "network=prod")
+    loss = 'ignores what model "trial" has set: network'
+    assert loss in add("2.0.0", "net").stderr and shown(coven)["version"] == "1.1.0"
+    assert loss in add("2.0.0", "net", "--force").stderr and shown(coven)["version"] == "2.0.0"

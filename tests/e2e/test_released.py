@@ -14,6 +14,12 @@ from released import NAME, PASSPHRASE, RELEASES, interface, records
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.directory.name)
 
+# One listens where the recorded controller did, and the other makes sure that nothing does.
+AT_ITS_ADDRESS = pytest.mark.xdist_group("released")
+
+# What docs/backups.md says that a restore changes.
+RESTORED = (r" (counters|unit_numbers|ledger|restore|advertised|recounts)\b",)
+
 
 def recorded(release):
     return json.loads(lzma.decompress((release / "records.json.xz").read_bytes()))
@@ -23,11 +29,13 @@ def present(controller):
     return records.read(Api(controller, controller.account()["token"]))
 
 
-def test_a_data_directory_opens_whole_and_its_machines_go_on(release, coven):
+@AT_ITS_ADDRESS
+def test_a_data_directory_opens_whole_and_its_machines_go_on(release, unchecked):
+    coven = unchecked
     site = release.install(coven, "controller.tar.xz")
     site.start()
     records.assert_whole(recorded(release), present(site), *records.UNDER_WAY)
-    assert "add-user" in coven.run("audit-log", "--limit", 1000).stdout
+    assert "add-relay" in coven.run("audit-log", "--limit", 1000).stdout
 
     site.stop()
     release.unpack("machines.tar.xz", coven.data)
@@ -53,25 +61,27 @@ def test_a_data_directory_opens_whole_and_its_machines_go_on(release, coven):
     shop.run("add-unit", "web")
     for unit in shop.status()["applications"]["web"]["units"]:
         eventually(lambda it=unit: shop.unit(it)["workload-status"]["message"] == "New second orders")
-    coven.close(check=False)
 
 
-def test_a_backup_restores_whole(release, coven):
+@AT_ITS_ADDRESS
+def test_a_backup_restores_whole(release, unchecked):
+    coven = unchecked
     (coven.home / "passphrase").write_text(PASSPHRASE)
     flags = ("--here", "--listen", f"{loopback_address()}:0", "--passphrase-file", "passphrase")
     coven.run("restore-backup", release / "site.backup", *flags)
+    assert "lacks 5 agents" in coven.fails("activate-controller", "--no-prompt", "--timeout", "1s").stderr
     site = Controller(coven, NAME)
-    records.assert_whole(recorded(release), present(site), *records.UNDER_WAY)
+    records.assert_whole(recorded(release), present(site), *records.UNDER_WAY, *RESTORED)
     shown = Model(site, "shop").json("show-secret", "licence", "--reveal")
     assert [secret["content"]["Data"] for secret in shown.values()] == [{"key": "first"}]
 
 
-def test_a_client_directory_opens(release, coven):
+def test_a_client_directory_opens(release, unchecked):
+    coven = unchecked
     release.install(coven)
     assert coven.run("switch").stdout == f"{NAME}:admin/shop\n"
     assert coven.json("show-cloud", "stack", "--client")
     assert '"password":"p"' in coven.run("credentials", "--client", "--show-secrets", "--format=json").stdout
-    coven.run("unregister", NAME, "--no-prompt")
 
 
 def test_a_plugin_that_was_built_then_runs(release, controller, coven, charm):

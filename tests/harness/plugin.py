@@ -23,6 +23,14 @@ def coven(request: pytest.FixtureRequest) -> Iterator[Client]:
 
 
 @pytest.fixture
+def unchecked() -> Iterator[Client]:
+    """The same, for controllers that cannot be destroyed in good order. They are killed."""
+    client = Client()
+    yield client
+    client.close(check=False)
+
+
+@pytest.fixture
 def controller(coven: Client) -> Controller:
     """A controller named `dev` of the test's own, which it may kill or reconfigure."""
     return coven.bootstrap()

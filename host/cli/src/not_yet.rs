@@ -70,7 +70,7 @@ const FLAGS: &[(&str, &str)] = &[
     (
         "bootstrap",
         "--agent-version --auto-upgrade \
-         --bootstrap-image --build-agent --clouds --controller-charm-channel \
+         --bootstrap-image --bootstrap-series --build-agent --clouds --controller-charm-channel \
          --controller-charm-path --keep-broken --metadata-source --regions \
          --storage-pool",
     ),
@@ -94,10 +94,14 @@ const FLAGS: &[(&str, &str)] = &[
     ("storage-pools", "--name --provider"),
 ];
 
-/// What Juju 2 called some commands.
+/// What Juju 2 called some commands, and what people take them to be called.
 const RENAMED: &[(&str, &str)] = &[
     ("attach", "attach-resource"),
     ("cancel-action", "cancel-task"),
+    ("get-constraints", "constraints"),
+    ("get-model-constraints", "model-constraints"),
+    ("remove-controller", "destroy-controller"),
+    ("remove-model", "destroy-model"),
     ("run-action", "run"),
     ("show-action-output", "show-task"),
     ("show-action-status", "operations"),
@@ -151,6 +155,15 @@ pub fn explain(error: clap::Error) -> Error {
                 };
                 return refusal.hint(hint).into();
             }
+        }
+        ErrorKind::InvalidValue
+            if command == "status"
+                && lists("line oneline short summary", context(ContextKind::InvalidValue)) =>
+        {
+            let format = context(ContextKind::InvalidValue);
+            let refusal =
+                Refusal::unsupported(format!("coven does not have the format {format:?}"));
+            return refusal.hint("use tabular, yaml or json").into();
         }
         _ => {}
     }

@@ -113,6 +113,15 @@ impl Asked {
         Digest::of(gist)
     }
 
+    /// Where the bodies part, if only they differ.
+    pub fn difference_from(&self, recorded: &Self) -> Option<String> {
+        let (now, then) = (self.body.bytes(), recorded.body.bytes());
+        let from = now.iter().zip(&then).take_while(|(a, b)| a == b).count().saturating_sub(20);
+        let [now, then] =
+            [now, then].map(|it| text::excerpt(&String::from_utf8_lossy(&it[from..]), 80));
+        (self.line == recorded.line).then(|| format!("; it has `{then}` where this has `{now}`"))
+    }
+
     /// Short, and safe to print.
     pub fn summary(&self) -> String {
         let whole = format!("{} {}", self.line, String::from_utf8_lossy(&self.body.bytes()));

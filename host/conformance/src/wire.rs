@@ -141,8 +141,9 @@ impl State {
         }
         let gist = asked.gist();
         let Some(found) = self.call.iter().position(|it| it.request.gist() == gist) else {
-            let what = asked.summary();
-            self.strayed.get_or_insert(format!("the recording has no {what}"));
+            let near = self.call.iter().find_map(|it| asked.difference_from(&it.request));
+            let (what, near) = (asked.summary(), near.unwrap_or_default());
+            self.strayed.get_or_insert(format!("the recording has no {what}{near}"));
             return Some(Err(CloudError::new(ErrorKind::Faulty, "left the recording")));
         };
         self.replayed.insert(gist);

@@ -99,6 +99,13 @@ async fn prove(
         let fits = new.manifest().check_cloud(draft.cloud(&name)?);
         fits.map_err(|why| why.at(format_args!("{release} does not fit cloud \"{name}\"")))?;
         for usage in usages(draft, &name)? {
+            if let Some(loss) = usage.lost_options(controller, release, &new).await? {
+                let hint = "reset them first, or give --force and then set the new ones";
+                match force {
+                    true => warnings.push(loss),
+                    false => return Err(Refusal::conflict(loss).hint(hint)),
+                }
+            }
             let Err(why) = usage.check(controller, draft, &new).await else { continue };
             let why = why.at(format_args!("{release} fails its check on {}", usage.place));
             if let Ok(old) = controller.plugins.get(&release.cloud_type)
@@ -139,6 +146,23 @@ fn usages(registry: &Registry, cloud: &CloudName) -> Result<Vec<Usage>, Refusal>
 }
 
 impl Usage {
+    async fn lost_options(
+        &self,
+        controller: &Controller,
+        release: &Release,
+        new: &Plugin,
+    ) -> Result<Option<String>, Refusal> {
+        let (Ok(old), Some(uuid)) = (controller.plugins.get(&release.cloud_type), self.model)
+        else {
+            return Ok(None);
+        };
+        let Some(model) = controller.state_of(uuid).await? else { return Ok(None) };
+        let lost = model.info.config.lost_between(&old.manifest().config, &new.manifest().config);
+        let (lost, name) = (coven_model::text::list(lost), &model.info.name);
+        Ok((!lost.is_empty())
+            .then(|| format!("{release} ignores what model \"{name}\" has set: {lost}")))
+    }
+
     async fn check(
         &self,
         controller: &Controller,

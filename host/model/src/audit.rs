@@ -108,7 +108,8 @@ pub fn about(call: &str, request: &Value) -> About {
         ("change-trust", _, Value::Object(set)) if !set.is_empty() => {
             let each = set.iter().flat_map(|(key, value)| {
                 let items = value.as_str().unwrap_or_default().split(',');
-                items.map(move |item| text::shorten(&format!("{key}={item}"), MAX_NAME).into_owned())
+                items
+                    .map(move |item| text::shorten(&format!("{key}={item}"), MAX_NAME).into_owned())
             });
             about.insert("set".into(), each.take(MAX_NAMES).collect());
         }

@@ -141,11 +141,54 @@ fn require(holds: bool, otherwise: String) -> Result<(), Refusal> {
     holds.then_some(()).ok_or_else(|| Refusal::invalid(otherwise))
 }
 
+/// The options of Juju 3.6 that coven lacks, with a hint for each group.
+const JUJUS: &[(&str, &str)] = &[
+    ("default-series", "use default-base, such as ubuntu@24.04"),
+    ("authorized-keys", "use `coven add-ssh-key`"),
+    ("cloudinit-userdata", "put it in the image, or in a subordinate charm"),
+    ("enable-os-refresh-update enable-os-upgrade", "leave it out: first boot installs no package"),
+    (
+        "agent-metadata-url agent-stream agent-version",
+        "leave it out: the controller has the agents",
+    ),
+    ("snap-store-assertions snap-store-proxy", "use snap-store-proxy-url"),
+    (
+        "backup-dir container-image-metadata-defaults-disabled container-image-stream \
+         container-inherit-properties default-space development disable-network-management \
+         disable-telemetry extra-info fan-config firewall-mode ignore-machine-addresses \
+         image-metadata-defaults-disabled image-metadata-url image-stream logforward-enabled \
+         logging-output lxd-snap-channel max-action-results-age max-action-results-size \
+         max-status-history-age max-status-history-size mode net-bond-reconfigure-delay \
+         num-container-provision-workers num-provision-workers provisioner-harvest-mode proxy-ssh \
+         resource-tags secret-backend ssh-allow ssl-hostname-verification \
+         storage-default-block-source storage-default-filesystem-source test-mode \
+         transmit-vendor-metrics",
+        "leave it out",
+    ),
+];
+
+/// Refuses the first option that is unknown, and names the others.
+fn require_known(given: &Settings, plugin: &PluginOptions) -> Result<(), Refusal> {
+    let mut strange = given.keys().filter(|key| !is_known(key, plugin));
+    let Some(first) = strange.next() else { return Ok(()) };
+    let (mut refusal, others) = (unknown(first, plugin), text::list(strange));
+    if !others.is_empty() {
+        refusal.message += &format!("; these are unknown too: {}", text::shorten(&others, 500));
+    }
+    Err(refusal)
+}
+
 pub fn is_known(key: &str, plugin: &PluginOptions) -> bool {
     plugin.contains_key(key) || KEYS.iter().any(|known| known.name == key)
 }
 
 pub(crate) fn unknown(key: &str, plugin: &PluginOptions) -> Refusal {
+    if let Some((_, hint)) =
+        JUJUS.iter().find(|(keys, _)| keys.split_whitespace().any(|it| it == key))
+    {
+        let message = format!("coven does not have Juju's model option {key:?}");
+        return Refusal::unsupported(message).hint(*hint);
+    }
     let known = KEYS.iter().map(|key| key.name).chain(plugin.keys().map(String::as_str));
     Refusal::invalid(format!("unknown model option {key:?}"))
         .hint("`coven model-config` lists the options")
@@ -192,6 +235,7 @@ impl ModelConfig {
         plugin: &PluginOptions,
     ) -> Result<Self, Refusal> {
         inherited.retain(|key, _| is_known(key, plugin));
+        require_known(&own, plugin)?;
         for (key, text) in inherited.iter().chain(&own) {
             parse(key, text, plugin)?;
         }
@@ -209,6 +253,7 @@ impl ModelConfig {
                 return Err(unknown(key, plugin));
             }
         }
+        require_known(&set, plugin)?;
         for (key, text) in set {
             parse(&key, &text, plugin)?;
             self.own.insert(key, text);
@@ -243,6 +288,13 @@ impl ModelConfig {
             Some((key.clone(), given.or_else(|| spec.default.clone())?.to_string()))
         };
         plugin.iter().filter_map(value).collect()
+    }
+
+    /// The options that are set, and that would go unheeded under another version of the plugin.
+    pub fn lost_between<'a>(&self, old: &'a PluginOptions, new: &PluginOptions) -> Vec<&'a str> {
+        let is_lost =
+            |key: &&str| self.given(key).is_some_and(|(text, _)| parse(key, text, new).is_err());
+        old.keys().map(String::as_str).filter(is_lost).collect()
     }
 
     fn text(&self, key: &Key) -> &str {

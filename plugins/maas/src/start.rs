@@ -25,7 +25,9 @@ impl Maas {
         let earlier = earlier.filter(|(_, marks)| marks.key == spec.key).map(|(it, _)| it);
         let machine: Machine = match earlier.min_by_key(|it| it.status == status::ALLOCATED) {
             Some(machine) => machine,
-            None => api::call(self.post(None, "allocate").form(form)).map_err(no_match)?.json()?,
+            None => api::call(self.post(None, "allocate").form(form))
+                .map_err(|error| no_match(error, spec))?
+                .json()?,
         };
         if machine.annotations().is_none() {
             // A machine is held by now, so no failure here may pass for a refusal to allocate.
@@ -118,11 +120,14 @@ fn unknown(placement: &str) -> Error {
         .with_hint("give a host name, `system-id=ID`, `zone=NAME` or `pool=NAME`")
 }
 
-fn no_match(error: Error) -> Error {
+fn no_match(error: Error, spec: &Spec) -> Error {
     if !error.has_code("409") {
         return error;
     }
-    error
-        .with_kind(ErrorKind::NoCapacity)
-        .with_hint("make a matching machine Ready in MAAS, or ask for less")
+    // MAAS gives the same answer for a machine that is busy and for one that it does not have.
+    let hint = match &spec.placement {
+        Some(place) => format!("check that MAAS has {place:?}, and that a machine there is Ready"),
+        None => "make a matching machine Ready in MAAS, or ask for less".into(),
+    };
+    error.with_kind(ErrorKind::NoCapacity).with_hint(hint)
 }

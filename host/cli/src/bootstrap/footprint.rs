@@ -55,11 +55,15 @@ impl Footprint {
         save().map_err(cannot("write", path.display()))
     }
 
-    /// The same controller's doings on another cloud that this client knows.
+    /// A controller's doings on a cloud that this client knows, and did not bootstrap it on.
+    pub fn on(CloudRegion { cloud, region }: CloudRegion, controller: ControllerUuid) -> Self {
+        let (model, config, keys) = (ModelUuid(uuid::Uuid::new_v4()), Settings::new(), Vec::new());
+        let (credential, certificate, plugin) = (None, None, None);
+        Self { controller, model, cloud, region, credential, config, keys, certificate, plugin }
+    }
+
     pub fn elsewhere(&self, place: CloudRegion) -> Self {
-        let CloudRegion { cloud, region } = place;
-        let (config, keys) = (Settings::new(), Vec::new());
-        Self { cloud, region, credential: None, config, keys, certificate: None, ..self.clone() }
+        Self { plugin: self.plugin.clone(), ..Self::on(place, self.controller) }
     }
 
     /// Removes the controller's machine, every instance with its mark, and what their models made.

@@ -148,10 +148,7 @@ fn is_at(cloud: &Cloud, url: &str) -> bool {
 }
 
 fn from_juju(clouds: &[CloudSummary]) -> Result<Vec<Found>, Refusal> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let dir = variable("JUJU_DATA")
-        .or_else(|| Some(variable("XDG_DATA_HOME")?.join("juju")))
-        .unwrap_or_else(|| home_path("~/.local/share/juju"));
+    let dir = juju_dir();
     let read = |name| {
         let path = dir.join(name);
         let bytes = if path.exists() { read_file(&path)? } else { Vec::new() };
@@ -187,4 +184,11 @@ fn from_juju(clouds: &[CloudSummary]) -> Result<Vec<Found>, Refusal> {
         }));
     }
     Ok(found)
+}
+
+pub fn juju_dir() -> PathBuf {
+    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    variable("JUJU_DATA")
+        .or_else(|| Some(variable("XDG_DATA_HOME")?.join("juju")))
+        .unwrap_or_else(|| home_path("~/.local/share/juju"))
 }

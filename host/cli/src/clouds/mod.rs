@@ -98,7 +98,11 @@ impl Place {
     pub async fn manifest(&self, kind: &CloudType) -> Result<Manifest> {
         let found = self.manifests().await?.into_iter().find(|it| it.cloud_type == *kind);
         let missing = || format!("{self} has no plugin for clouds of type \"{kind}\"");
-        Ok(found.ok_or_else(|| Refusal::unsupported(missing()))?)
+        let hint = match self {
+            Self::Controller(_) => "add one with `coven plugin add FILE`",
+            Self::Client => "give its file with --plugin",
+        };
+        Ok(found.ok_or_else(|| Refusal::unsupported(missing()).hint(hint))?)
     }
 
     pub async fn clouds(&self) -> Result<Vec<CloudSummary>> {
@@ -144,8 +148,14 @@ fn pick(
             "this client has it: give --local, or copy it over with `coven add-cloud {name}`"
         )));
     }
+    let jujus = match discover::juju_dir().join("clouds.yaml").exists() {
+        true => format!("; `coven autoload-credentials{flag}` takes Juju's"),
+        false => String::new(),
+    };
     Err(refusal
-        .hint(format!("`coven clouds{flag}` lists them, and `coven add-cloud{flag}` adds one"))
+        .hint(format!(
+            "`coven clouds{flag}` lists them, and `coven add-cloud{flag}` adds one{jujus}"
+        ))
         .suggest(name.as_str(), all.iter().map(|cloud| &cloud.name)))
 }
 

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use coven_model::{ControllerName, Refusal};
+use coven_model::{ControllerName, ControllerUuid, Refusal};
 
 use super::destroy_controller::{destroy_models, forget};
 use crate::{
@@ -9,6 +9,7 @@ use crate::{
     backup::host::Host,
     bootstrap::Footprint,
     error::{Error, Result},
+    files::Controllers,
     here::Here,
     session::Controller,
     ui::{self, prompt::Confirm},
@@ -22,10 +23,11 @@ every instance with the controller's mark from the cloud that was bootstrapped.
 
 Examples:
   coven kill-controller prod
-  coven kill-controller prod --cloud aws/eu-west-1 --cloud lab-maas"
+  coven kill-controller prod --cloud aws/eu-west-1 --cloud lab-maas
+  coven kill-controller 0e6f1b9c-3f0a-4c5e-9d57-2b1f5a7c8e90 --cloud lab-maas"
 )]
 pub struct KillController {
-    /// The controller
+    /// The controller, or the UUID of one that this client has forgotten
     name: ControllerName,
     /// Clear it out of another cloud in this client's files too. May be repeated
     #[arg(long, value_name = "CLOUD[/REGION]")]
@@ -45,6 +47,9 @@ impl KillController {
         let here = Here::named(&self.name)?;
         let footprint = Footprint::load(&here.footprint())?;
         let controller = match Controller::open(Some(&self.name)) {
+            Err(_) if let (None, Ok(uuid)) = (&footprint, self.name.as_str().parse()) => {
+                return self.sweep(uuid).await;
+            }
             Err(_) if footprint.is_some() => None,
             opened => Some(opened?),
         };
@@ -88,7 +93,8 @@ impl KillController {
             }
             if !orderly && self.cloud.is_empty() {
                 ui::warn(format!(
-                    "only cloud \"{}\" was cleaned; on any other, look for instances marked {}",
+                    "only cloud \"{}\" was cleaned; for each other that it used, run \
+                     `coven kill-controller {} --cloud CLOUD`",
                     footprint.cloud, footprint.controller
                 ));
             }
@@ -99,6 +105,25 @@ impl KillController {
             ui::warn(why.at(format_args!("the controller may still be on {}", host.host)));
         }
         forget(&self.name, &here).await
+    }
+
+    /// Removes what a controller that is gone has left on some clouds.
+    async fn sweep(&self, uuid: ControllerUuid) -> Result {
+        if let Some((name, _)) =
+            Controllers::load()?.controllers.iter().find(|(_, it)| it.uuid == uuid)
+        {
+            return Err(Error::usage(format!("that is controller \"{name}\""), "give its name"));
+        }
+        if self.cloud.is_empty() {
+            return Err(Error::usage("a UUID needs --cloud", "name each cloud that it used"));
+        }
+        let warning = format!("This destroys every machine of controller {uuid} on those clouds.");
+        self.confirm.by_name(&warning, "controller", self.name.as_str())?;
+        for place in &self.cloud {
+            Footprint::on(place.clone(), uuid).erase().await?;
+            ui::note(format!("Cloud \"{}\" has nothing left of it", place.cloud));
+        }
+        Ok(())
     }
 
     /// Has it destroy its models, or gives the reason why it must stay.

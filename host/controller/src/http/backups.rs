@@ -10,9 +10,9 @@ use std::{
 use axum::{
     body::{Body, Bytes},
     extract::{Request, State},
-    http::Method,
+    http::{Method, header::CONTENT_TYPE},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use coven_api::calls::{
     AbsentAgent, ActivateController, BACKUP_PATH, ListAbsentAgents, ListUnknownModels, Restore,
@@ -89,7 +89,7 @@ impl Write for Pipe {
     }
 }
 
-async fn create(caller: Caller) -> Result<Body, Failure> {
+async fn create(caller: Caller) -> Result<impl IntoResponse, Failure> {
     let blobs = caller.controller.blobs.clone();
     let snapshot = Snapshot::take(&caller.controller, caller.user).await?;
     snapshot.require_blobs(&blobs).await?;
@@ -101,7 +101,8 @@ async fn create(caller: Caller) -> Result<Body, Failure> {
             let _ = sender.blocking_send(Err(error));
         }
     });
-    Ok(Body::from_stream(stream::poll_fn(move |context| chunks.poll_recv(context))))
+    let body = Body::from_stream(stream::poll_fn(move |context| chunks.poll_recv(context)));
+    Ok(([(CONTENT_TYPE, BYTES)], body))
 }
 
 async fn show_restore(caller: Caller, _: ShowRestore) -> Result<Option<Restore>, Refusal> {

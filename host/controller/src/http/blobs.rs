@@ -4,7 +4,10 @@ use axum::{
     Json,
     body::Body,
     extract::Path,
-    http::{HeaderMap, Method, StatusCode, header::CONTENT_LENGTH},
+    http::{
+        HeaderMap, Method, StatusCode,
+        header::{CONTENT_LENGTH, CONTENT_TYPE},
+    },
     response::{IntoResponse, Response},
 };
 use coven_api::{MAX_BLOB, relay::ACCEPT_GRANT};
@@ -69,5 +72,5 @@ async fn download(
 pub async fn stream(controller: &Controller, digest: Digest) -> Result<Response, Failure> {
     let (file, size) = controller.blobs.read(digest).await.map_err(Refusal::from)?;
     let body = Body::from_stream(ReaderStream::with_capacity(file, CHUNK));
-    Ok(([(CONTENT_LENGTH, size)], body).into_response())
+    Ok(([(CONTENT_LENGTH, size)], [(CONTENT_TYPE, BYTES)], body).into_response())
 }

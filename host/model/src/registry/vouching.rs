@@ -22,7 +22,8 @@ impl Registry {
     /// An air-gap index needs one trusted signer, however many a plugin does.
     pub fn require_vouched_index(&self, signers: &BTreeSet<Fingerprint>) -> Result<(), Refusal> {
         let named = &self.trust.policy.airgap_signers;
-        let mut trusted = signers.iter().filter(|key| self.trust.keys.contains_key(*key)).peekable();
+        let mut trusted =
+            signers.iter().filter(|key| self.trust.keys.contains_key(*key)).peekable();
         let (message, hint) = if trusted.peek().is_none() {
             ("no trusted key has signed the index".into(), "`coven plugin trust` lists")
         } else if named.is_empty() || trusted.any(|key| named.contains(key)) {
@@ -32,7 +33,8 @@ impl Registry {
             (message, "`coven controller-config` shows")
         };
         let signers = text::list(signers);
-        Err(Refusal::forbidden(message).hint(format!("its signers are [{signers}], and {hint} the keys")))
+        Err(Refusal::forbidden(message)
+            .hint(format!("its signers are [{signers}], and {hint} the keys")))
     }
 
     /// A warning for each plugin that has stopped or runs again, since the trust was as `before`.

@@ -1,6 +1,6 @@
 //! Groups like findings, and puts each group in words: cause, evidence and next step.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
     Inputs, Problem, Retry,
@@ -47,8 +47,10 @@ impl Group<'_> {
         let retry = self.findings.iter().filter_map(|finding| finding.retry).reduce(Retry::merge);
         let mut evidence = self.accounts();
         evidence.extend(self.context());
-        let hint = self.findings.iter().find_map(|finding| finding.hint.as_ref());
-        evidence.extend(hint.map(|hint| sentence(format_args!("Hint: {hint}"))));
+        let hints: BTreeSet<_> = self.findings.iter().flat_map(|finding| &finding.hint).collect();
+        evidence.extend(
+            hints.into_iter().take(ACCOUNTS).map(|hint| sentence(format_args!("Hint: {hint}"))),
+        );
         evidence.extend(retry.map(|retry| format!("It {}.", retry.describe(now))));
         Problem {
             code: self.cause.code(),
@@ -244,7 +246,7 @@ impl Group<'_> {
                 match gave_up {
                     true => format!(
                         "{advice} Then run `coven retry-provisioning {all}`; for another base, \
-                         placement or constraints, run {replace} and add {it} anew."
+                         placement or constraints, run {replace} and add {it} anew, with any units."
                     ),
                     false => advice,
                 }
@@ -277,11 +279,19 @@ impl Group<'_> {
             Cause::AgentNotStarted => {
                 format!("check that the image can run the agent, and read {agent_log} there.")
             }
-            Cause::NoContact => format!(
-                "check that the machine can reach {}, and read /var/log/cloud-init-output.log and \
-                 {agent_log} there.",
-                self.inputs.registry.addresses_for(&self.inputs.model.info.cloud).join(" or ")
-            ),
+            Cause::NoContact => {
+                let addresses = self.inputs.registry.addresses_for(&self.inputs.model.info.cloud);
+                let is_hopeless =
+                    self.siblings.is_empty() && addresses.iter().all(|it| is_loopback(it));
+                let advertise =
+                    " No other computer can: give it an address with `coven advertise`.";
+                format!(
+                    "check that the machine can reach {}, and read /var/log/cloud-init-output.log \
+                     and {agent_log} there.{}",
+                    addresses.join(" or "),
+                    if is_hopeless { advertise } else { "" }
+                )
+            }
             Cause::AgentLost => {
                 format!("check the network and {agent_log} there, or give up with {replace}.")
             }

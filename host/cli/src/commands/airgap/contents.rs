@@ -37,7 +37,8 @@ struct Inspection {
 impl Inspect {
     pub async fn run(self) -> Result {
         let scratch = tempfile::tempdir().map_err(cannot("make", "a temporary directory"))?;
-        let archive::Unpacked { json, signers, index, .. } = archive::unpack(&self.file, scratch.path())?;
+        let archive::Unpacked { json, signers, index, .. } =
+            archive::unpack(&self.file, scratch.path())?;
         let plugins = index.plugins.into_iter().map(|(name, plugin)| (name, plugin.blob)).collect();
         let rest = Imports::new(index.agents, &index.charms);
         self.output.show(&Inspection { index: Digest::of(json), signers, plugins, rest })

@@ -21,7 +21,7 @@ pub struct Consent {
     /// Consent to the permissions that the plugin gains
     #[arg(long)]
     accept_permissions: bool,
-    /// Go on past a cloud that fails its check with the version in use as well
+    /// Go on past lost options, or a cloud that fails its check with the version in use as well
     #[arg(long)]
     force: bool,
 }

@@ -160,7 +160,8 @@ impl Test {
             None => {
                 let message =
                     format!("this client has no credential for cloud \"{}\"", place.cloud);
-                let hint = "add one with `coven add-credential --local --plugin FILE CLOUD`";
+                let hint = "add the cloud and then one with `coven add-cloud` and `coven add-credential`, \
+                            each with --local --plugin FILE";
                 return Err(Refusal::conflict(message).hint(hint).into());
             }
         };
