@@ -77,9 +77,8 @@ def test_every_operation_keeps_to_the_document():
             assert "panicked" not in site.log()
         finally:
             coven.close(check=False)
-    print(len(succeeded), sorted(succeeded))
-    assert len(succeeded) > 60
-    assert {"status", "show-units", "list-secrets", "show-bundle", "add-machines"} <= succeeded
+    assert len(succeeded) > 80
+    assert {"status", "show-units", "list-secrets", "show-bundle", "configure"} <= succeeded
 
 
 def exercise(site):

@@ -31,3 +31,8 @@ def test_a_malformed_request_is_refused(model, as_admin):
         status, refusal = as_admin("destroy-model", body)
         assert (status, refusal["kind"]) == (400, "invalid"), body
     assert model.json("show-model")[model.name]["life"] == "alive"
+
+
+def test_a_large_request_that_is_refused_at_once_still_gets_its_refusal(shared_controller):
+    status, refusal = Api(shared_controller, "wrong").request("POST", "/v1/add-model", "x" * 12_000_000)
+    assert (status, refusal["kind"]) == (401, "unauthenticated")

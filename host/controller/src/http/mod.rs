@@ -14,6 +14,7 @@ mod credentials;
 mod forward;
 mod gate;
 mod health;
+mod linger;
 mod machines;
 mod migration;
 mod model;
@@ -118,6 +119,7 @@ fn router(controller: Arc<Controller>) -> Router {
         .layer(axum::middleware::from_fn_with_state(controller.clone(), backups::unless_held))
         .layer(axum::middleware::from_fn_with_state(controller.clone(), forward::route))
         .layer(axum::middleware::from_fn(health::count))
+        .layer(axum::middleware::map_request(linger::wrap))
         .with_state(controller)
 }
 
