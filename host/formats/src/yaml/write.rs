@@ -127,6 +127,8 @@ fn is_safe_bare(text: &str) -> bool {
         && !text.ends_with(|c: char| c.is_whitespace() || c == ':')
         && !text.contains(needs_escape)
         && !text.contains(": ")
+        // The reader takes a colon before this for a slip.
+        && !text.contains('\u{a0}')
         && !text.contains(" #")
         && !scalar::is_null(text)
         && scalar::boolean(text).is_none()

@@ -158,3 +158,13 @@ fn a_packed_bundle_reaches_only_its_own_files() {
         }
     }
 }
+
+#[test]
+fn an_overlay_that_only_grants_an_offer_keeps_its_endpoints() {
+    let offers =
+        |offer: &str| format!("applications: {{db: {{charm: db, offers: {{sql: {offer}}}}}}}");
+    let text = format!("{}\n---\n{}", offers("{endpoints: [db]}"), offers("{acl: {bob: read}}"));
+    let bundle = Site::new().read(&text).bundle;
+    let offer = &bundle.applications.values().next().unwrap().offers.values().next().unwrap().value;
+    assert_eq!((offer.endpoints.len(), offer.acl.len()), (1, 1));
+}
