@@ -12,6 +12,7 @@ from harness.upkeep import Workloads, rebuilt
 from harness.users import Users
 from harness.variants import Key, add_lab, variant
 from rigs.ha.cluster import SECRETS, Cluster, Servers
+from rigs.ha.etcd import Etcd
 
 WORD = {"word": {"type": "string", "default": "first"}}
 SAY = 'status-set active "$(config-get word)"'
@@ -179,6 +180,16 @@ def test_bad_settings_are_refused_and_change_nothing(secure_servers, coven, cont
         assert words in said and "the controller stays as it was" in said
     assert Cluster(controller).nodes() == {} and etcd.stored() == []
     controller.add_model()
+
+    # One member with the wrong certificate is only a member that is down.
+    stranger = Etcd(coven.tmp / "stranger", size=1, secure=True)
+    try:
+        stranger.start()
+        urls = ",".join([*stranger.urls, *etcd.urls])
+        coven.run("enable-ha", *swapped(flags[1], urls), env=SECRETS)
+        controller.add_model()
+    finally:
+        stranger.close()
 
 
 def test_without_a_quorum_commands_say_so_and_workloads_run_on(

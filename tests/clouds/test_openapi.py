@@ -8,16 +8,18 @@ import copy
 import os
 import warnings
 
-import hypothesis
+import hypothesis.configuration
 import requests
 import schemathesis
 from schemathesis import GenerationMode
 from schemathesis.specs.openapi import checks
 
 from clouds.netns import ClientIn, Lab
-from harness import PATIENCE, Model
+from harness import PATIENCE, REPOSITORY, Model
 from harness.api import Api
 from released import RELEASES
+
+hypothesis.configuration.set_hypothesis_home_dir(REPOSITORY / "target/hypothesis")
 
 EXAMPLES = int(os.environ.get("COVEN_EXAMPLES", 3))
 

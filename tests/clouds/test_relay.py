@@ -5,7 +5,7 @@ import os
 import socket
 import ssl
 import zipfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +13,7 @@ import pytest
 from clouds.nat import NODES
 from harness import PATIENCE, eventually, processes
 from harness.problems import problems, until_clear
+from rigs.ha.cluster import Cluster, Servers
 
 HOST = "198.51.100.200"
 PORT = 17071
@@ -250,3 +251,19 @@ def test_a_relay_that_fails_says_why_and_leaves_nothing(site):
     site.router.add_rules("forward", f"tcp dport {PORT} reject with tcp reset")
     assert f"/{HOME}/uninstall" in coven.run("remove-relay", cloud, "--force").stderr
     assert coven.json("relays") == []
+
+
+def test_a_clusters_next_primary_dials_the_relay(site, charm, tmp_path):
+    cluster = Cluster(site.controller)
+    with site.home.entered():
+        servers = Servers(tmp_path).__enter__()
+    with ExitStack() as stack:
+        stack.push(servers)
+        cluster.enable(servers, "-n", 2)
+        site.add_relay()
+        model = site.cloud.add_model()
+        model.run("deploy", charm(**TITLED))
+        until_clear(model)
+        assert cluster.nodes()[0]["ha-primary"]
+        cluster.kill(0)
+        retitle(model, "through the second node")

@@ -1,16 +1,9 @@
 """What a machine's key is good for, and the keys that the model gives to a machine."""
 
-import http.client
-import json
-import socket
-import ssl
-import struct
 import subprocess
-from contextlib import closing
 
-from harness import PATIENCE, eventually
+from harness import eventually
 from harness.agent import Machine
-from harness.certificates import self_signed
 
 
 def test_an_agents_key_is_good_only_for_its_own_machine(model, charm, tmp_path):

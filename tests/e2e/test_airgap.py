@@ -145,7 +145,9 @@ def test_what_came_from_the_store_is_found_with_the_store_off(coven, release, ch
     assert len(charmhub.downloads()) == 1
 
 
-def test_a_site_limits_who_vouches_for_charms_and_can_withdraw_one(controller, coven, release, charm):
+def test_a_site_limits_who_vouches_for_charms_and_can_withdraw_one(
+    controller, coven, release, charm
+):
     vendor, model = Key(coven, "vendor"), controller.add_model()
     archive = export(coven, vendor, "--charm", charm("db"))
     inspected = coven.json("airgap", "inspect", archive)
@@ -162,7 +164,10 @@ def test_a_site_limits_who_vouches_for_charms_and_can_withdraw_one(controller, c
     coven.run("controller-config", f"airgap-signers={release.fingerprint}")
     assert "no key in airgap-signers" in coven.fails("airgap", "import", archive).stderr
     assert coven.json("airgap", "list")["charms"] == {}
-    assert "WARNING" not in coven.run("airgap", "import", export(coven, release, "--charm", charm("web"))).stderr
+    assert (
+        "WARNING"
+        not in coven.run("airgap", "import", export(coven, release, "--charm", charm("web"))).stderr
+    )
     abouts = [entry.get("about") for entry in coven.json("audit-log")]
     assert {"set": [f"airgap-signers={release.fingerprint}"]} in abouts
     assert abouts.count({"index": [inspected["index"]]}) == 2

@@ -34,5 +34,7 @@ def test_a_malformed_request_is_refused(model, as_admin):
 
 
 def test_a_large_request_that_is_refused_at_once_still_gets_its_refusal(shared_controller):
-    status, refusal = Api(shared_controller, "wrong").request("POST", "/v1/add-model", "x" * 12_000_000)
+    status, refusal = Api(shared_controller, "wrong").request(
+        "POST", "/v1/add-model", "x" * 12_000_000
+    )
     assert (status, refusal["kind"]) == (401, "unauthenticated")

@@ -229,5 +229,5 @@ def test_a_failed_hook_holds_up_a_model_until_it_is_forced(model, charm):
 
 def test_jujus_own_options_are_refused_by_name_and_all_at_once(model):
     said = model.fails("model-config", "default-series=jammy", "test-mode=true", "x=1").stderr
-    assert "Juju's model option \"default-series\"; these are unknown too: test-mode, x" in said
+    assert 'Juju\'s model option "default-series"; these are unknown too: test-mode, x' in said
     assert "use default-base" in said

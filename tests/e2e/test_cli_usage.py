@@ -101,7 +101,10 @@ def test_output_can_go_to_a_file(coven):
     assert (coven.home / "out.json").stat().st_mode & 0o077 == 0
 
 
-@pytest.mark.parametrize(("variables", "coloured"), [({}, True), ({"NO_COLOR": "1"}, False), ({"NO_COLOR": "1", "CLICOLOR_FORCE": "1"}, False)])
+@pytest.mark.parametrize(
+    ("variables", "coloured"),
+    [({}, True), ({"NO_COLOR": "1"}, False), ({"NO_COLOR": "1", "CLICOLOR_FORCE": "1"}, False)],
+)
 def test_a_terminal_gets_colour_unless_told_not_to(coven, variables, coloured):
     screen, terminal = os.openpty()
     env = {**coven.env, "TERM": "xterm", **variables}
@@ -141,7 +144,9 @@ def test_bash_completes_commands_and_flags(coven):
         script = coven.run("completion", "bash").stdout
         script += 'COMP_WORDS=(coven "$@") COMP_CWORD=$#; _coven coven "${@: -1}" "${@: -2:1}"\n'
         shell = ["bash", "-s", "--", *words]
-        done = subprocess.run(shell, input=script + 'echo "${COMPREPLY[@]}"', capture_output=True, text=True)
+        done = subprocess.run(
+            shell, input=script + 'echo "${COMPREPLY[@]}"', capture_output=True, text=True
+        )
         return done.stdout.split()
 
     assert complete("depl") == ["deploy"]

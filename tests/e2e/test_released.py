@@ -60,7 +60,9 @@ def test_a_data_directory_opens_whole_and_its_machines_go_on(release, unchecked)
     shop.run("config", "web", "title=New")
     shop.run("add-unit", "web")
     for unit in shop.status()["applications"]["web"]["units"]:
-        eventually(lambda it=unit: shop.unit(it)["workload-status"]["message"] == "New second orders")
+        eventually(
+            lambda it=unit: shop.unit(it)["workload-status"]["message"] == "New second orders"
+        )
 
 
 @AT_ITS_ADDRESS
@@ -69,7 +71,10 @@ def test_a_backup_restores_whole(release, unchecked):
     (coven.home / "passphrase").write_text(PASSPHRASE)
     flags = ("--here", "--listen", f"{loopback_address()}:0", "--passphrase-file", "passphrase")
     coven.run("restore-backup", release / "site.backup", *flags)
-    assert "lacks 5 agents" in coven.fails("activate-controller", "--no-prompt", "--timeout", "1s").stderr
+    assert (
+        "lacks 5 agents"
+        in coven.fails("activate-controller", "--no-prompt", "--timeout", "1s").stderr
+    )
     site = Controller(coven, NAME)
     records.assert_whole(recorded(release), present(site), *records.UNDER_WAY, *RESTORED)
     shown = Model(site, "shop").json("show-secret", "licence", "--reveal")
@@ -81,7 +86,10 @@ def test_a_client_directory_opens(release, unchecked):
     release.install(coven)
     assert coven.run("switch").stdout == f"{NAME}:admin/shop\n"
     assert coven.json("show-cloud", "stack", "--client")
-    assert '"password":"p"' in coven.run("credentials", "--client", "--show-secrets", "--format=json").stdout
+    assert (
+        '"password":"p"'
+        in coven.run("credentials", "--client", "--show-secrets", "--format=json").stdout
+    )
 
 
 def test_a_plugin_that_was_built_then_runs(release, controller, coven, charm):

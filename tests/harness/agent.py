@@ -34,7 +34,9 @@ class Machine:
         plain = socket.create_connection((host, int(port)), PATIENCE)
         return context.wrap_socket(plain, server_hostname="coven-controller")
 
-    def status(self, method: str, path: str, bearer: str | None = None, with_key: bool = True) -> int:
+    def status(
+        self, method: str, path: str, bearer: str | None = None, with_key: bool = True
+    ) -> int:
         with closing(http.client.HTTPConnection("coven-controller")) as connection:
             connection.sock = self.dial(with_key)
             headers = {"authorization": bearer or self.bearer, "content-type": "application/json"}
@@ -44,7 +46,9 @@ class Machine:
     def converse(self, address: str, requests: list[Any]) -> tuple[Any, list[Any]]:
         """Connects as the agent. Gives the last view, and the result of each request."""
         facts = {"hostname": "h", "agent-version": "0", "address": address, "hardware": {}}
-        frames: list[Any] = [{"hello": {"facts": {**facts, "interfaces": [], "host-keys": []}, "via": ""}}]
+        frames: list[Any] = [
+            {"hello": {"facts": {**facts, "interfaces": [], "host-keys": []}, "via": ""}}
+        ]
         frames += [{"request": {"id": n, "request": each}} for n, each in enumerate(requests)]
         with self.dial() as tls, tls.makefile("rb") as reader:
             tls.sendall(

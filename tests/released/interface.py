@@ -30,7 +30,7 @@ def api(document: Any) -> Iterator[str]:
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             route = f"{method.upper()} {path}"
-            yield f"{route} for {operation['x-access']}"
+            yield f"{route} for {operation.get('x-access') or operation['tags'][0]}"
             for side, body in (
                 ("takes", operation.get("requestBody", {})),
                 ("gives", operation["responses"].get("200", {})),

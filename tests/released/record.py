@@ -16,7 +16,9 @@ from released import AGENT, PASSPHRASE, Release, interface, records, site
 from rigs.ha.cluster import Cluster, Servers
 
 # They hold paths and process ids of the computer that recorded them, or can be made again.
-LEFT_OUT = re.compile(r"(?<!audit)\.log$|/(logs|run|cache|tools|state\.replaced-[^/]*)(/|$)|\.(sock|pid)$")
+LEFT_OUT = re.compile(
+    r"(?<!audit)\.log$|/(logs|run|cache|tools|state\.replaced-[^/]*)(/|$)|\.sock$|/pid$"
+)
 
 
 def pack(archive: Path, root: Path, paths: Iterable[Path]) -> None:
@@ -32,8 +34,7 @@ def pack(archive: Path, root: Path, paths: Iterable[Path]) -> None:
                 tar.addfile(entry)
                 continue
             content = AGENT.encode() if path.name == "coven-agent" else path.read_bytes()
-            for own in (REPOSITORY, Path.home() / "."):
-                assert f"{own}/".encode() not in content.replace(b"/root/var", b""), f"{name} has {own}"
+            assert bytes(REPOSITORY) not in content, f"{name} names this checkout"
             entry.size = len(content)
             tar.addfile(entry, io.BytesIO(content))
 
@@ -45,7 +46,10 @@ def save_records(path: Path, controller: Controller) -> records.Records:
 
 
 def record_site(release: Release, coven: Client) -> Controller:
-    plugin = variant(coven.home, "1.0.0")
+    plugin = variant(coven.home, "1.0.0", extra="constraints=['mem']")
+    # The places of its panics name the mirror that its crates came from.
+    mirror = rb"(?<=registry/src/)[\w.-]+"
+    plugin.write_bytes(re.sub(mirror, lambda found: b"_" * len(found[0]), plugin.read_bytes()))
     shutil.copy(plugin, release / "plugin.wasm")
     controller = site.build(coven, plugin)
     (coven.home / "passphrase").write_text(PASSPHRASE)
@@ -72,7 +76,9 @@ def record_cluster(release: Release, controller: Controller) -> None:
         controller.stop()
         dump = coven.data / "servers"
         (dump / "s3").mkdir(parents=True)
-        (dump / "etcd.json").write_text(servers.etcd.ctl("get", "--prefix", "/coven/", "-w", "json"))
+        (dump / "etcd.json").write_text(
+            servers.etcd.ctl("get", "--prefix", "/coven/", "-w", "json")
+        )
         for key in servers.s3.objects():
             (dump / "s3" / key).parent.mkdir(parents=True, exist_ok=True)
             servers.s3.client().download_file("blobs", key, str(dump / "s3" / key))

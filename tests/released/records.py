@@ -19,7 +19,7 @@ EXPIRING = {"probes", "receipts", "uploads"}
 
 
 def read(api: Api) -> Records:
-    """Out of the stream that a backup is made from, so they are as the controller understood them."""
+    """Out of the stream of a backup, so they are as the controller understood them."""
     with api.send("POST", "/v1/create-backup") as tls:
         reply = http.client.HTTPResponse(tls)
         reply.begin()

@@ -5,7 +5,7 @@ import json
 import subprocess
 from pathlib import Path
 
-from harness import BIN, Client, Controller, Model, eventually
+from harness import Client, Controller, Model, eventually
 from harness.agent import Machine
 from harness.api import Api
 from harness.certificates import self_signed
@@ -53,7 +53,7 @@ def add_plugin(site: Controller, plugin: Path) -> None:
     coven.run("airgap", "export", "site.tar", "--key", key.private, *content)
     coven.run("airgap", "import", "site.tar")
     add_lab(site)
-    coven.run("model-defaults", "lab", "logging-config=<root>=DEBUG")
+    coven.run("model-defaults", "--cloud", "lab", "logging-config=<root>=DEBUG")
 
 
 def add_users(site: Controller) -> None:
@@ -95,7 +95,7 @@ def restore(site: Controller, shop: Model) -> None:
     coven.run("create-backup", "--filename", "first", "--passphrase-file", "passphrase")
     site.stop()
     coven.run("restore-backup", "first", "--here", "--passphrase-file", "passphrase")
-    coven.attempt("activate-controller", "--timeout", "1s")
+    coven.fails("activate-controller", "--timeout", "1s", "--no-prompt")
     settled(shop)
 
 
@@ -119,9 +119,15 @@ def fail_an_upgrade(site: Controller) -> None:
     model = site.add_model("stale")
     model.run("add-machine")
     model.wait()
-    # Only its header is that of a program.
-    broken = site.client.tmp / "agent"
-    broken.write_bytes((BIN / "coven-agent").read_bytes()[:64])
+    # It gives its version, and fails at all else.
+    broken, version = site.client.tmp / "agent", site.client.run("--version").stdout.split()[-1]
+    source = f"""
+        #include <stdio.h>
+        int main(int count, char **words) {{
+            return words[1][0] != '-' || puts("coven-agent {version}") < 0;
+        }}
+    """
+    subprocess.run(["cc", "-s", "-x", "c", "-o", broken, "-"], input=source, text=True, check=True)
     model.run("upgrade-model", "--agent", broken)
     eventually(lambda: "agent-not-upgraded" in json.dumps(model.status()))
     site.dev_cloud("POST", f"/v1/machines/{model.instance(0)['id']}/stop")
@@ -174,7 +180,7 @@ def migrate(other: Controller, site: Controller) -> None:
     """One model leaves. Another arrives, but its machine never calls its new controller."""
     coven = site.client
     site.add_model("gone")
-    coven.run("migrate", f"{NAME}:gone", "other")
+    coven.run("migrate", f"{NAME}:gone", "other", "--cloud", "lent")
     site.models.pop()
 
     guest = other.add_model("guest")
@@ -188,6 +194,5 @@ def migrate(other: Controller, site: Controller) -> None:
     other.dev_cloud("POST", f"/v1/machines/{instance}/stop")
     other.kill()
     other.start()
-    eventually(lambda: coven.attempt("model-config", "-m", f"{NAME}:guest", "test-mode=").returncode == 0)
+    eventually(lambda: Model(site, "guest").run("set-model-constraints", "mem=1G"))
     other.stop()
-    coven.run("unregister", "other", "--no-prompt")
