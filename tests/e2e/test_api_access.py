@@ -38,3 +38,10 @@ def test_a_large_request_that_is_refused_at_once_still_gets_its_refusal(shared_c
         "POST", "/v1/add-model", "x" * 12_000_000
     )
     assert (status, refusal["kind"]) == (401, "unauthenticated")
+
+
+def test_an_unknown_field_is_refused_at_any_depth(model):
+    api = Api(model.controller, model.controller.account()["token"])
+    request = {"from": {"last": 1}, "filter": {"inculde": ["db"]}}
+    status, refusal = api.request("POST", f"/v1/models/{model.uuid}/read-log", request)
+    assert (status, "unknown field `filter.inculde`" in refusal["message"]) == (400, True)

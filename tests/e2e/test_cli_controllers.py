@@ -180,12 +180,11 @@ def test_choosing_among_controllers_and_models(coven):
 
 def test_the_service_units_commands_take_over_a_controller(controller, coven):
     unit = (REPOSITORY / "packaging/coven-controller@.service").read_text().replace("%i", "dev")
-    before, start = (line.split() for line in re.findall(r"^ExecStart\w*=coven (.*)", unit, re.M))
-    assert "is running already, as process" in coven.fails(*start).stderr
-    coven.run(*before)
+    start = re.search(r"^ExecStart=coven (.*)", unit, re.M)[1].split()
+    assert f"ExitStatus={coven.fails(*start[:-1], 'other').returncode}\n" in unit
     with coven.start(*start) as service:
+        eventually(lambda: controller.pid == service.pid, "it to take over")
         eventually(lambda: coven.attempt("models").returncode == 0, "the controller to answer")
-        assert controller.pid == service.pid
         coven.run("stop-controller")
         assert "is listening" in service.communicate()[1]
         assert service.returncode == 0

@@ -134,7 +134,7 @@ def test_a_client_file_that_cannot_be_read_is_left_alone(coven, content, complai
 def test_help_lists_the_commands_by_subject(coven):
     overview = coven.run("help").stdout
     assert overview == coven.run().stdout == coven.run("--help").stdout
-    assert re.search(r"^Models:\n  add-model +Add", overview, re.M)
+    assert re.search(r"^Models:\n  add-model +Make", overview, re.M)
     assert "write-reference" not in overview
     assert "--constraints" in coven.run("help", "deploy").stdout
 

@@ -17,8 +17,15 @@ pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda it: it.dire
 # One listens where the recorded controller did, and the other makes sure that nothing does.
 AT_ITS_ADDRESS = pytest.mark.xdist_group("released")
 
-# What docs/backups.md says that a restore changes.
-RESTORED = (r" (counters|unit_numbers|ledger|restore|advertised|recounts)\b",)
+# A restore moves the controller, skips numbers, has relation data seen again, and fails the task
+# that was waiting. That last prunes the other operations, once they are two weeks old.
+RESTORED = (
+    r"registry (info\.addresses|restore|advertised)",
+    r" (counters|unit_numbers|ledger|recounts|hosts/\S+\.next)\b",
+    r"\.home\.addresses",
+    r" (members|app_bags)/\S+\.version",
+    r" (operations|tasks|task_logs|task_queues)/",
+)
 
 
 def recorded(release):

@@ -17,7 +17,7 @@ def test_a_password_cut_at_a_comma_is_refused_and_not_repeated(coven):
 
 
 def test_no_hint_turns_a_preview_into_a_removal(coven):
-    assert "acts for real" in coven.fails("remove-machine", 0, "--keep-instance").stderr
+    assert "instance is destroyed" in coven.fails("remove-machine", 0, "--keep-instance").stderr
 
 
 def test_flags_that_would_do_nothing_say_so(model, charm):

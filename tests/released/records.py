@@ -75,5 +75,5 @@ def assert_whole(old: Records, new: Records, *may_change: str) -> None:
     assert not lost, "\n".join(lost)
 
 
-# What a controller goes on with by itself: the retries of the site's unfinished work.
-UNDER_WAY = (r" machines/\S+\.(attempt|setback)",)
+# What a controller goes on with by itself: the retries of the site's unfinished work, and logins.
+UNDER_WAY = (r" machines/\S+\.(attempt|setback)", r"\.last-login")

@@ -204,19 +204,17 @@ impl Here {
         Ok(self.start_process(controller).await? | self.start_nodes(controller).await?)
     }
 
-    /// Like [`Self::start`], but this process is replaced by the controller.
+    pub fn require_first_node(&self) -> Result<(), Refusal> {
+        match self.has_state() && !coven_controller::is_retired(&self.state()) {
+            true => Ok(()),
+            false => Err(Refusal::conflict("the controller's first node is not on this computer")
+                .hint("start its other nodes without --foreground")),
+        }
+    }
+
+    /// Like [`Self::start`], but this process takes the place of the controller's.
     pub async fn become_controller(&self, controller: &Controller) -> Result<Infallible> {
-        if let Some(pid) = self.pid() {
-            let name = &controller.name;
-            let message = format!("controller \"{name}\" is running already, as process {pid}");
-            let hint = format!("stop it with `coven stop-controller {name}`");
-            return Err(Refusal::conflict(message).hint(hint).into());
-        }
-        if !self.has_state() || coven_controller::is_retired(&self.state()) {
-            return Err(Refusal::conflict("the controller's first node is not on this computer")
-                .hint("start its other nodes without --foreground")
-                .into());
-        }
+        self.stop_process().await?;
         self.start_dev_clouds().await?;
         self.start_nodes(controller).await?;
         let failure = match server::command("serve", &self.state()) {

@@ -17,7 +17,8 @@ struct Resting(BinaryHeap<Reverse<Instant>>);
 static RESTING: Mutex<Resting> = Mutex::new(Resting(BinaryHeap::new()));
 
 /// When a round that `began` then, and has just ended, may be followed by another. The busy loops
-/// of all models share a tenth of a core. In a small model the rest is too short to notice.
+/// of all models share a tenth of a core, as far as the longest rest allows.
+/// In a small model the rest is too short to notice.
 pub fn next_round(began: Instant) -> Instant {
     RESTING.lock().join(began.elapsed(), Instant::now())
 }

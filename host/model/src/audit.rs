@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    ModelName, ModelUuid, RefusalKind, Timestamp, UserName, offers::OfferUrl, registry::Registry,
+    ModelName, ModelUuid, RefusalKind, Timestamp, UserName,
+    offers::OfferUrl,
+    registry::{Policy, Registry},
     text, wire,
 };
 
@@ -106,16 +108,21 @@ pub fn about(call: &str, request: &Value) -> About {
         }
         // Unlike config, the policy holds no secret, and its values are what an auditor asks for.
         ("change-trust", _, Value::Object(set)) if !set.is_empty() => {
-            let each = set.iter().flat_map(|(key, value)| {
-                let items = value.as_str().unwrap_or_default().split(',');
-                items
-                    .map(move |item| text::shorten(&format!("{key}={item}"), MAX_NAME).into_owned())
-            });
-            about.insert("set".into(), each.take(MAX_NAMES).collect());
+            let each = set.iter().take(MAX_NAMES).flat_map(|(key, value)| policy_items(key, value));
+            about.insert("set".into(), each.collect());
         }
         _ => {}
     }
     about
+}
+
+/// Only what the policy would take is shown, since a mistaken option may hold a secret.
+fn policy_items(key: &str, value: &Value) -> Vec<String> {
+    let mut policy = Policy::default();
+    match policy.set(key, value.as_str().unwrap_or_default()).and_then(|()| policy.get(key)) {
+        Ok(all) => all.split(',').take(MAX_NAMES).map(|item| format!("{key}={item}")).collect(),
+        Err(_) => vec![text::shorten(key, MAX_NAME).into_owned()],
+    }
 }
 
 fn gather(call: &str, request: &Value, about: &mut About) {
@@ -215,5 +222,15 @@ mod tests {
         ] {
             assert_eq!(json!(about(call, &request)), expected, "{call}");
         }
+    }
+
+    #[test]
+    fn a_policy_has_its_values_but_a_mistaken_option_does_not() {
+        let blocked =
+            Vec::from_iter((0..30u8).map(|n| crate::Digest::of([n]).to_string())).join(" ");
+        let set =
+            json!({"blocked-plugins": blocked, "required-plugin-signers": "2", "s3-key": "x"});
+        let set = &about("change-trust", &json!({"set": set}))["set"];
+        assert_eq!(set[MAX_NAMES..], ["required-plugin-signers=2", "s3-key"]);
     }
 }

@@ -222,16 +222,26 @@ async fn describe(controller: &Controller) -> Result<Description> {
 pub struct StartController {
     /// The controller [default: the current one]
     name: Option<ControllerName>,
-    /// Become the controller, and log to standard error. This is for a service manager
+    /// Become the controller, in place of any that is running. This is for a service manager
     #[arg(long)]
     foreground: bool,
 }
 
 impl StartController {
     pub async fn run(self) -> Result {
-        let controller = Controller::open(self.name.as_ref())?;
-        let here = Here::of(&controller)?;
-        let controller = here.follow(controller)?;
+        let found = || -> Result<_> {
+            let controller = Controller::open(self.name.as_ref())?;
+            let here = Here::of(&controller)?;
+            if self.foreground {
+                here.require_first_node()?;
+            }
+            Ok((here.follow(controller)?, here))
+        };
+        let (controller, here) = found().map_err(|error| match error {
+            // Its status tells a service manager that trying again is of no use.
+            Error::Refused(why) if self.foreground => Error::Usage(why),
+            other => other,
+        })?;
         let name = &controller.name;
         if self.foreground {
             match here.become_controller(&controller).await? {}

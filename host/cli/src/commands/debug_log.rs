@@ -1,4 +1,4 @@
-use std::{fs::File, io::Write, path::PathBuf};
+use std::{io::Write, path::PathBuf};
 
 use clap::{Args, ValueEnum};
 use console::Style;
@@ -111,7 +111,7 @@ impl DebugLog {
         };
         let mut file = match &self.output {
             Some(path) => {
-                Some((File::create(path).map_err(cannot("write", path.display()))?, path))
+                Some((ui::create_private(path).map_err(cannot("write", path.display()))?, path))
             }
             None => None,
         };

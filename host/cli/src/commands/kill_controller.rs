@@ -1,7 +1,7 @@
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use clap::Args;
-use coven_model::{ControllerName, ControllerUuid, Refusal};
+use coven_model::{ControllerName, ControllerUuid, Refusal, text};
 
 use super::destroy_controller::{destroy_models, forget};
 use crate::{
@@ -32,6 +32,9 @@ pub struct KillController {
     /// Clear it out of another cloud in this client's files too. May be repeated
     #[arg(long, value_name = "CLOUD[/REGION]")]
     cloud: Vec<CloudRegion>,
+    /// With a UUID, the plugin for those clouds, if it is not built in
+    #[arg(long, value_name = "FILE", requires = "cloud")]
+    plugin: Option<PathBuf>,
     /// How long the controller has to destroy its models itself
     #[arg(short, long, default_value = "5m", value_parser = arguments::duration)]
     timeout: Duration,
@@ -53,6 +56,12 @@ impl KillController {
             Err(_) if footprint.is_some() => None,
             opened => Some(opened?),
         };
+        if self.plugin.is_some() {
+            return Err(Error::usage(
+                "--plugin goes with a UUID",
+                "run it again with that afterwards",
+            ));
+        }
         if footprint.is_none() && !self.cloud.is_empty() {
             let message = format!("this client did not bootstrap controller \"{}\"", self.name);
             return Err(Refusal::conflict(message).hint("run it without --cloud").into());
@@ -91,11 +100,13 @@ impl KillController {
             for place in &self.cloud {
                 footprint.elsewhere(place.clone()).erase().await?;
             }
-            if !orderly && self.cloud.is_empty() {
+            if !orderly {
+                let given = self.cloud.iter().map(|place| &place.cloud);
                 ui::warn(format!(
-                    "only cloud \"{}\" was cleaned; for each other that it used, run \
+                    "only these clouds were cleaned: {}; for each other that it used, run \
                      `coven kill-controller {} --cloud CLOUD`",
-                    footprint.cloud, footprint.controller
+                    text::list([&footprint.cloud].into_iter().chain(given)),
+                    footprint.controller
                 ));
             }
         }
@@ -120,7 +131,9 @@ impl KillController {
         let warning = format!("This destroys every machine of controller {uuid} on those clouds.");
         self.confirm.by_name(&warning, "controller", self.name.as_str())?;
         for place in &self.cloud {
-            Footprint::on(place.clone(), uuid).erase().await?;
+            Footprint { plugin: self.plugin.clone(), ..Footprint::on(place.clone(), uuid) }
+                .erase()
+                .await?;
             ui::note(format!("Cloud \"{}\" has nothing left of it", place.cloud));
         }
         Ok(())

@@ -12,7 +12,7 @@ use std::{
 };
 
 use coven_model::text::printable;
-pub use output::{Document, Format, Listing, json, write_private};
+pub use output::{Document, Format, Listing, create_private, json, write_private};
 pub use progress::Progress;
 pub use table::{Cell, Table};
 

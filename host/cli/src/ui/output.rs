@@ -112,9 +112,12 @@ fn write(file: Option<&PathBuf>, text: &str) -> Result {
 }
 
 /// A new file is for its owner alone, since config, secrets and credentials may be in it.
+pub fn create_private(file: &Path) -> std::io::Result<File> {
+    File::options().write(true).create(true).truncate(true).mode(0o600).open(file)
+}
+
 pub fn write_private(file: &Path, text: &str) -> Result {
-    let opened = File::options().write(true).create(true).truncate(true).mode(0o600).open(file);
-    let written = opened.and_then(|mut opened| opened.write_all(text.as_bytes()));
+    let written = create_private(file).and_then(|mut opened| opened.write_all(text.as_bytes()));
     Ok(written.map_err(cannot("write", file.display()))?)
 }
 

@@ -86,7 +86,7 @@ pub fn document(routes: &[Listed]) -> Value {
         "paths": paths,
         "components": {
             "schemas": known.take_definitions(true),
-            "responses": {"Refusal": {"description": "Nothing was changed", "content": refusal}},
+            "responses": {"Refusal": {"description": "Nothing was changed, unless the status is 503", "content": refusal}},
             "securitySchemes": {
                 "user": bearer("The token of a login"),
                 "machine": bearer("A machine's name and join token, with its certificate in TLS"),

@@ -148,10 +148,23 @@ pub async fn read(body: Body) -> Result<Bytes, Refusal> {
     })
 }
 
+fn malformed(why: impl Display) -> Refusal {
+    Refusal::invalid(format!("malformed request: {}", text::shorten(&why.to_string(), 300)))
+}
+
+/// For another controller, which may be of a later release.
 pub fn parse<T: DeserializeOwned>(json: &[u8]) -> Result<T, Refusal> {
-    serde_json::from_slice(json).map_err(|error| {
-        Refusal::invalid(format!("malformed request: {}", text::shorten(&error.to_string(), 300)))
-    })
+    serde_json::from_slice(json).map_err(malformed)
+}
+
+/// Refuses an unknown field even within a type that is lenient because it is stored.
+fn parse_exactly<T: DeserializeOwned>(json: &[u8]) -> Result<T, Refusal> {
+    let (mut json, mut unknown) = (serde_json::Deserializer::from_slice(json), None);
+    let mut note = |at: serde_ignored::Path<'_>| _ = unknown.get_or_insert_with(|| at.to_string());
+    let note: &mut dyn FnMut(serde_ignored::Path<'_>) = &mut note;
+    let request = serde_ignored::deserialize(&mut json, note).map_err(malformed)?;
+    json.end().map_err(malformed)?;
+    unknown.map_or(Ok(request), |at| Err(malformed(format_args!("unknown field `{at}`"))))
 }
 
 /// A handler at work, which ends in JSON. Routes see only this, so that the server's machinery is
@@ -167,7 +180,7 @@ where
     F: Future<Output = Result<R, Refusal>> + Send + 'static,
 {
     Arc::new(move |who, json| {
-        let reply = handler(who, parse(json)?);
+        let reply = handler(who, parse_exactly(json)?);
         Ok(Box::pin(async { serde_json::to_vec(&reply.await?).map_err(broke) }))
     })
 }
