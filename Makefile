@@ -5,6 +5,9 @@ PYTHON ?= python3
 VENV ?= target/venv
 FUZZ_SECONDS ?= 180
 HOST := $(shell rustc -vV | sed -n 's/^host: //p')
+ifeq ($(HOST),)
+$(error Rust is missing: README.md lists what to install)
+endif
 
 # Both binaries are copied to machines with older C libraries, so they are linked statically.
 RELEASE := RUSTFLAGS="-C target-feature=+crt-static" $(CARGO) build --locked --release --target $(HOST)
