@@ -3,7 +3,11 @@
 use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use coven_model::{Refusal, text};
+use coven_model::{
+    Refusal,
+    reach::{Barred, check_destination},
+    text,
+};
 use futures_util::{
     StreamExt,
     future::{Either, select},
@@ -119,8 +123,8 @@ impl Dialer {
     }
 
     async fn dial_one(&self, address: &str, deadline: Instant) -> Result<Connection, Failure> {
-        let found = step(address, Step::Resolve, deadline, lookup_host(address)).await?;
-        let (tcp, local) = step(address, Step::Connect, deadline, connect(found.collect())).await?;
+        let found = step(address, Step::Resolve, deadline, resolve(address)).await?;
+        let (tcp, local) = step(address, Step::Connect, deadline, connect(found)).await?;
         let sender = step(address, Step::Tls, deadline, async {
             let name = ServerName::try_from(SERVER_NAME).map_err(io::Error::other)?;
             let tls = self.tls.connect(name, tcp).await.map_err(explain_tls)?;
@@ -188,6 +192,17 @@ async fn step<T>(
     result.map_err(|error| Failure::new(address, step, &error))
 }
 
+/// Another controller may have chosen the name, so it must not lead to a cloud's metadata service.
+async fn resolve(address: &str) -> io::Result<Vec<SocketAddr>> {
+    let vet = |found: SocketAddr| match check_destination(found.ip()) {
+        Err(barred @ Barred::LinkLocal(_)) => Err(io::Error::other(barred)),
+        _ => Ok(found),
+    };
+    let (usable, barred): (Vec<_>, Vec<_>) =
+        lookup_host(address).await?.map(vet).partition(Result::is_ok);
+    if usable.is_empty() { barred } else { usable }.into_iter().collect()
+}
+
 async fn connect(targets: Vec<SocketAddr>) -> io::Result<(TcpStream, SocketAddr)> {
     let mut race: FuturesUnordered<_> = targets.into_iter().map(TcpStream::connect).collect();
     let mut last = io::Error::other("the name has no address");
@@ -253,5 +268,18 @@ impl Connection {
     ) -> Result<(StatusCode, Bytes), Failure> {
         let reply = self.send(request).await?;
         self.read(reply).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The C library reads these as numbers, and asks no server.
+    #[tokio::test]
+    async fn a_name_for_a_metadata_address_resolves_to_nothing() {
+        let refusal = resolve("2852039166:80").await.unwrap_err().to_string();
+        assert_eq!(refusal, "169.254.169.254 is a link-local or metadata address");
+        assert_eq!(resolve("2130706433:80").await.unwrap(), [([127, 0, 0, 1], 80).into()]);
     }
 }
