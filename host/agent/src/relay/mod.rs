@@ -100,6 +100,7 @@ async fn listen(port: u16) -> Result<TcpListener> {
 }
 
 fn say(line: impl std::fmt::Display) {
+    coven_api::own_log::trim();
     let _ = writeln!(io::stderr(), "{line}");
 }
 
