@@ -80,6 +80,11 @@ def test_the_models_ssh_keys_come_and_go(model, tmp_path):
     file.write_text("the owner's key\n")
     model.run("add-ssh-key", key)
     eventually(lambda: key in file.read_text().splitlines())
+
+    # A directory where the agent writes its draft makes the first tries fail.
+    (obstacle := file.with_suffix(".coven")).mkdir()
     model.run("remove-ssh-key", "ann")
+    eventually(lambda: "cannot update" in model.run("debug-log", "--replay", "--no-tail").stdout)
+    obstacle.rmdir()
     eventually(lambda: key not in file.read_text())
     assert file.read_text().startswith("the owner's key\n")

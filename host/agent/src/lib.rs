@@ -15,6 +15,7 @@ mod machine;
 mod proxies;
 mod reboot;
 mod relay;
+mod settings;
 mod ssh_keys;
 mod storage;
 mod task;

@@ -25,7 +25,8 @@ use tokio::{
 };
 
 use crate::{
-    VERSION, disk, layout::Layout, link::Link, logs::Logs, ssh_keys, task, uninstall, unit,
+    VERSION, disk, layout::Layout, link::Link, logs::Logs, settings::Settings, task, uninstall,
+    unit,
 };
 
 /// How long a hook may go on after the agent is asked to stop.
@@ -167,8 +168,7 @@ impl Machine {
             disk::remove(&mark)?;
         }
         self.logs.say(Level::Info, "the machine has been removed, so the agent uninstalls itself");
-        self.authorize(&[]);
-        self.use_proxies(&Proxies::default()).await;
+        Settings::default().follow(self, &[], &Proxies::default()).await;
         let (layout, id) = (self.layout.clone(), self.id);
         disk::run(move || uninstall::run(&layout, id)).await
     }
@@ -176,17 +176,11 @@ impl Machine {
     /// Returns when the machine is to retire, and has no unit left.
     async fn tend(self: &Arc<Self>, units: &mut JoinSet<UnitName>) -> Result<()> {
         let mut rested = self.rested.subscribe();
-        let mut keys = None;
-        let mut proxies = None;
+        let mut settings = Settings::default();
         loop {
             let shown = self.link.view(0).await;
             let view = &shown.view;
-            if keys.as_ref() != Some(&view.model.ssh_keys) {
-                self.authorize(keys.insert(view.model.ssh_keys.clone()));
-            }
-            if proxies.as_ref() != Some(&view.model.proxies) {
-                self.use_proxies(proxies.insert(view.model.proxies.clone())).await;
-            }
+            settings.follow(self, &view.model.ssh_keys, &view.model.proxies).await;
             for name in view.units.keys().chain(&view.evicted) {
                 if !self.rested.borrow().contains_key(name) {
                     self.note_rest(name, 0);
@@ -205,6 +199,7 @@ impl Machine {
             tokio::select! {
                 _ = self.link.view(shown.number) => {}
                 _ = rested.changed() => {}
+                () = settings.retry(self) => {}
                 Some(ended) = units.join_next() => {
                     let name = ended.context("a unit's task crashed")?;
                     self.rested.send_modify(|rested| {
@@ -212,18 +207,6 @@ impl Machine {
                     });
                 }
             }
-        }
-    }
-
-    async fn use_proxies(&self, proxies: &Proxies) {
-        if let Err(error) = crate::proxies::keep(&self.layout, proxies).await {
-            self.logs.say(Level::Error, format!("{error:#}"));
-        }
-    }
-
-    fn authorize(&self, keys: &[String]) {
-        if let Err(error) = ssh_keys::keep(&self.layout, keys) {
-            self.logs.say(Level::Error, format!("{error:#}"));
         }
     }
 

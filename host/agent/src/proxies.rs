@@ -33,6 +33,10 @@ pub async fn keep(layout: &Layout, proxies: &Proxies) -> Result<()> {
 fn write(layout: &Layout, name: &str, text: Option<String>) -> Result<()> {
     let path = layout.at(name);
     let Some(text) = text else { return disk::remove(&path) };
+    // A hook may be reading it.
+    if fs::read_to_string(&path).is_ok_and(|old| old == text) {
+        return Ok(());
+    }
     (path.parent().map_or(Ok(()), fs::create_dir_all))
         .and_then(|()| fs::write(&path, text))
         .with_context(|| format!("cannot write {}", path.display()))
