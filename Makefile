@@ -50,7 +50,7 @@ test-e2e: debug $(VENV)/.test
 test-clouds: debug $(VENV)/.clouds
 	$(PYTEST) -n 5 tests/clouds
 
-bench: build charms
+bench: build charms $(VENV)/.clouds
 	$(RELEASE) -p coven -p coven-agent -p coven-bench --bin coven-bench --bin coven-swarm
 	$(VENV)/bin/python examples/charms/pack.py target/charms tests/bench/talker
 	COVEN_BIN=target/release PYTHONPATH=tests $(VENV)/bin/python -m bench.run \
