@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from bench.figure import Figure, memory_mb, over, ratio, under
@@ -21,6 +22,8 @@ DRONE = Path(__file__).with_name("drone")
 APPS = ("web", "logs", "stats")
 HIVES = 2
 IDLE_SECONDS = 20
+# At 1,000 machines some measures take a tenth of a second, and one turn varies by half of that.
+TURNS = 5
 MIB = 1e6 / 2**20
 
 
@@ -125,9 +128,12 @@ def run_layout(tool: Path, machines: int, model_count: int) -> Run:
         run.starting = time.monotonic() - began
         site.settle()
 
-        run.full_status = timed(lambda: [it.run("status", "--format", "json") for it in models])
-        run.config = site.reconfigure(models, machines)
-        site.settle()
+        statuses, changes = [], []
+        for _ in range(TURNS):
+            statuses.append(timed(lambda: [it.run("status", "--format", "json") for it in models]))
+            changes.append(site.reconfigure(models, machines))
+            site.settle()
+        run.full_status, run.config = median(statuses), median(changes)
         run.small_status_p99 = status_under_load(site, small, models, machines)
         site.settle()
         pid = site.controller.pid
