@@ -23,7 +23,9 @@ class Release:
 
     def unpack(self, archive: str, into: Path) -> None:
         with tarfile.open(self / archive) as tar:
-            tar.extractall(into, filter="tar")
+            # Python 3.14's default refuses the machines' links, and 3.11.2 has no filters.
+            tar.extraction_filter = getattr(tarfile, "tar_filter", None)
+            tar.extractall(into)
 
     def install(self, client: Client, *archives: str) -> Controller:
         """Makes them a new user's files, with the client's own. The controller is not started."""
