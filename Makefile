@@ -4,13 +4,10 @@ CARGO ?= cargo
 PYTHON ?= python3
 VENV ?= target/venv
 FUZZ_SECONDS ?= 180
-HOST := $(shell rustc -vV | sed -n 's/^host: //p')
-ifeq ($(HOST),)
-$(error Rust is missing: README.md lists what to install)
-endif
+HOST = $(or $(shell rustc -vV | sed -n 's/^host: //p'),$(error Rust is missing: README.md lists what to install))
 
 # Both binaries are copied to machines with older C libraries, so they are linked statically.
-RELEASE := RUSTFLAGS="-C target-feature=+crt-static" $(CARGO) build --locked --release --target $(HOST)
+RELEASE = RUSTFLAGS="-C target-feature=+crt-static" $(CARGO) build --locked --release --target $(HOST)
 
 # Building and testing the same packages keeps their features the same, so nothing is built twice.
 TESTED := --locked --workspace --exclude coven-bench
